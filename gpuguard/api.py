@@ -1,0 +1,146 @@
+"""The public functions. Each imports what it needs when called, so that `import gpuguard` costs nothing."""
+import functools
+import sys
+from typing import Any, Callable, Optional
+
+from . import settings
+from .findings import Report
+
+
+def configure(*, device: Optional[str] = None, backend: Optional[str] = None, repairs: Optional[bool] = None,
+              level: Optional[str] = None, allow: Any = None, predict: Optional[bool] = None,
+              cudnn: Optional[bool] = None, nans: Optional[bool] = None) -> None:
+    """Change settings for the whole process. An option that is left out keeps its value.
+
+    The first three must be set before Theano is imported; later, they raise :class:`BackendError`.
+
+    :param device: ``"cuda0"``, ``"gpu1"``, ``"opencl0:0"`` or ``"cpu"``. By default Theano's own setting, else the
+        visible GPU with the most free memory.
+    :param backend: ``"auto"`` (the default), ``"old"`` or ``"new"``.
+    :param repairs: ``False`` turns off every repair.
+    :param level: ``"off"``, ``"warn"``, ``"raise"`` (the default: errors raise) or ``"strict"`` (warnings too).
+    :param allow: op class names, rule names and ``"file.py:line"`` to accept. A bare string is one entry.
+    :param predict: run functions on the CPU, and judge them as a CUDA GPU would place them.
+    :param cudnn: whether a prediction assumes cuDNN. By default only if the program asks for it.
+    :param nans: check each call for NaNs and infinities.
+    """
+    options = settings.layer(device=device, backend=backend, repairs=repairs, level=level, allow=allow,
+                             predict=predict, cudnn=cudnn, nans=nans)
+    from .startup.state import state
+    state.refuse_late(options)
+    settings.configured.update(options)
+    state.follow_settings()
+
+
+class _Guard:
+    def __init__(self, options: settings.Layer) -> None:
+        self._options = options
+
+    def __enter__(self) -> None:
+        from .graph import presence
+        layer = dict(self._options)
+        settings.blocks.layers.append(layer)
+        try:
+            presence.hold(layer, bool(layer.get("predict")))
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *error: Any) -> None:
+        from .graph import presence
+        presence.hold(settings.blocks.layers.pop(), False)
+
+    def __call__(self, build: Callable[..., Any]) -> Callable[..., Any]:
+        if not callable(build):
+            raise TypeError(f"guard() takes a function or keyword options, not {build!r}")
+        if hasattr(build, "maker") and hasattr(build, "input_storage"):
+            raise TypeError("guard() goes around code that compiles; for a compiled function use gpuguard.check(fn)")
+
+        @functools.wraps(build, [name for name in functools.WRAPPER_ASSIGNMENTS if hasattr(build, name)])
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return build(*args, **kwargs)
+
+        return guarded
+
+
+def guard(build: Optional[Callable[..., Any]] = None, *, level: Optional[str] = None, allow: Any = None,
+          predict: Optional[bool] = None, cudnn: Optional[bool] = None, nans: Optional[bool] = None) -> Any:
+    """Guard the compiles in a function or a ``with`` block, in this thread, with the options of :func:`configure`.
+
+    It is a decorator, bare or called, and a context manager. Guards nest: the innermost ``level`` wins, and
+    ``allow`` adds up.
+    """
+    scope = _Guard(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans))
+    return scope if build is None else scope(build)
+
+
+def function(*args: Any, **kwargs: Any) -> Any:
+    """``theano.function``, guarded. Returns Theano's own ``Function``."""
+    with guard():
+        import theano
+        return theano.function(*args, **kwargs)
+
+
+def inspect(fn: Any) -> Report:
+    """The :class:`Report` on a compiled function. It does not raise for what it finds."""
+    _require_function(fn)
+    from .graph import checking
+    from .startup.state import state
+    options, origin = settings.current(), checking.origin_of(fn)
+    if not checking.predicts(options) and state.backend() is None:
+        if origin.predicted_with is None:
+            return Report(state.why_on_cpu(), checked=False, function=origin.name)
+        options = options._replace(predict=True, cudnn=origin.predicted_with.cudnn)
+    return checking.report_on(fn, options)
+
+
+def check(fn: Any) -> Report:
+    """Like :func:`inspect`, but errors raise at every level, and warnings warn (or raise, under ``"strict"``)."""
+    from . import policy
+    report, options = inspect(fn), settings.current()
+    policy.enforce(report, options._replace(level="strict" if options.level == "strict" else "raise"))
+    return report
+
+
+def predict(*args: Any, cudnn: Optional[bool] = None, **kwargs: Any) -> Report:
+    """The :class:`Report` that a CUDA GPU would give for ``theano.function(*args, **kwargs)``.
+
+    It needs no GPU and links nothing. It assumes no cuDNN unless ``cudnn``, here or in the settings, says so.
+    It raises :class:`BackendError` where the old backend is in use, which cannot be predicted.
+    """
+    from . import frames, policy
+    from .graph import checking, prediction
+    from .startup.state import state
+    obstacle = state.unpredictable()
+    if obstacle:
+        raise policy.error_for(Report([obstacle], checked=False, predicted=True), obstacle)
+    place = frames.caller()
+    source = checking.Source(*prediction.signature(args, kwargs))
+    origin = checking.Origin(checking.name_of(kwargs.get("name"), place), place, source, None)
+    return checking.predicted_report(origin, settings.current(settings.layer(cudnn=cudnn)))
+
+
+def profile(fn: Any, *args: Any, **kwargs: Any) -> Report:
+    """The :class:`Report` on a compiled function, with what each finding costs in real calls of ``fn(*args)``.
+
+    ``report.cost`` holds, for one call, ``gpu_seconds``, ``cpu_seconds``, ``copy_seconds``, their sum
+    ``total_seconds``, ``wall_seconds`` and ``bytes_copied``. Shared variables and random state are left as they were.
+    """
+    _require_function(fn)
+    from .runtime import cost
+    return cost.measure(fn, args, kwargs)
+
+
+def diagnose() -> Report:
+    """The :class:`Report` on this machine and configuration. It does not import Theano or start a device."""
+    from .system import diagnosis
+    return diagnosis.report()
+
+
+def _require_function(fn: Any) -> None:
+    theano = sys.modules.get("theano")
+    if theano is None or not isinstance(fn, theano.compile.function_module.Function):
+        package = type(fn).__module__.partition(".")[0]
+        hint = f"; {package} is not guarded" if package in ("aesara", "pytensor") else ""
+        raise TypeError(f"expected a function compiled by `theano.function`, not {type(fn).__name__}{hint}")

@@ -1,0 +1,29 @@
+"""What Python 2.7 spells differently, where the converter cannot lower it."""
+import sys
+from typing import Any, Optional, TypeVar
+
+PY2 = sys.version_info[0] == 2
+STRING_TYPES = (str, type(b"".decode()))
+
+Error = TypeVar("Error", bound=BaseException)
+
+
+def native(text: Any) -> str:
+    """The interpreter's own `str`, from bytes or text."""
+    if isinstance(text, str):
+        return text
+    return text.encode("utf-8") if PY2 else text.decode("utf-8", "replace")
+
+
+def caused_by(error: Error, cause: Optional[BaseException]) -> Error:
+    """`raise caused_by(a, b)` is `raise a from b`."""
+    error.__cause__ = cause
+    return error
+
+
+def shell_quote(word: str) -> str:
+    return __import__("pipes" if PY2 else "shlex").quote(word)
+
+
+def python_command() -> str:
+    return shell_quote(sys.executable or "python")

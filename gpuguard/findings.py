@@ -1,0 +1,110 @@
+"""What gpuguard has to say, as plain data."""
+from collections import OrderedDict
+from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
+
+from .rules import RULES
+
+ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+
+
+class Finding:
+    """One thing that is wrong or worth knowing: what, where, why, and the cure.
+
+    :ivar rule: a stable short name.
+    :ivar severity: ``"error"``, ``"warning"`` or ``"note"``.
+    :ivar message: what was found.
+    :ivar why: its cause.
+    :ivar help: its cure.
+    :ivar op: the class name of the first offending op, or ``None``.
+    :ivar ops: the class names of every op that the finding covers.
+    :ivar file: the user's file, or ``None``.
+    :ivar line: the line in that file, or ``None``.
+    :ivar source: the text of that line, or ``None``.
+    :ivar accept: the ``allow`` entries that together accept the finding.
+    :ivar share: in a profile, the fraction of a call that it costs; else ``None``.
+    """
+
+    def __init__(self, rule: str, severity: str, message: str, why: str = "", help: str = "", *,
+                 op: Optional[str] = None, ops: Sequence[str] = (), file: Optional[str] = None,
+                 line: Optional[int] = None, source: Optional[str] = None, accept: Sequence[str] = ()) -> None:
+        self.rule, self.severity, self.message, self.why, self.help = rule, severity, message, why, help
+        self.op, self.ops = op, list(ops or ([op] if op else []))
+        self.file, self.line, self.source = file, line, source
+        self.accept = list(accept)
+        self.share: Optional[float] = None
+        self._sites: List[Tuple[str, str, str]] = []  # (file, op or rule, source) of each cause, for `--accept`
+        self._picture: Any = None
+
+    def to_dict(self) -> Dict[str, Any]:
+        """The attributes, ready for JSON."""
+        keys = ("rule", "severity", "message", "why", "help", "op", "ops", "file", "line", "source", "accept", "share")
+        return OrderedDict((key, getattr(self, key)) for key in keys)
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.severity}[{self.rule}]: {self.message}>"
+
+    def __str__(self) -> str:
+        from .render import text
+        return text.findings([self])
+
+
+class Report:
+    """The findings on a function, a machine or a log. Its ``str`` is for people, and Jupyter shows it as HTML.
+
+    :ivar findings: the :class:`Finding` objects, root cause first.
+    :ivar checked: whether the check could be made.
+    :ivar predicted: whether placement was predicted rather than observed.
+    :ivar function: the function's name or where it was compiled, or ``None``.
+    :ivar device: the device that was checked or assumed, in words, or ``None``.
+    :ivar counts: nodes by placement, inner graphs included: ``gpu``, ``cpu``, ``copy`` and ``bookkeeping``.
+    :ivar gpu_ops: the class names of the ops on the GPU, scalar ops of element-wise nodes included.
+    :ivar facts: from :func:`diagnose`, rows with ``name``, ``value``, ``path`` and ``origin``.
+    :ivar cost: from :func:`profile`, what one call costs; else empty.
+    """
+
+    def __init__(self, findings: Iterable[Finding] = (), *, checked: bool = True, predicted: bool = False,
+                 function: Optional[str] = None, device: Optional[str] = None) -> None:
+        self.findings = list(findings)
+        self.checked, self.predicted, self.function, self.device = checked, predicted, function, device
+        self.counts: Dict[str, int] = {}
+        self.gpu_ops: List[str] = []
+        self.facts: List[Dict[str, str]] = []
+        self.cost: Dict[str, float] = {}
+
+    @property
+    def ok(self) -> bool:
+        """It was checked, and has no error."""
+        return self.checked and not errors_in(self.findings)
+
+    def to_dict(self) -> Dict[str, Any]:
+        """The attributes, ready for JSON."""
+        keys = ("ok", "checked", "predicted", "function", "device", "counts", "gpu_ops", "facts", "cost")
+        return OrderedDict([(key, getattr(self, key)) for key in keys] +
+                           [("findings", [finding.to_dict() for finding in self.findings])])
+
+    def __repr__(self) -> str:
+        from .render import text
+        return f"<Report: {text.headline(self)}>"
+
+    def __str__(self) -> str:
+        from .render import text
+        return text.report(self)
+
+    def _repr_html_(self) -> str:
+        from .render import page
+        return page.fragment(self)
+
+
+def errors_in(findings: Iterable[Finding]) -> List[Finding]:
+    return [finding for finding in findings if finding.severity == ERROR]
+
+
+def root_cause_first(findings: Iterable[Finding]) -> List[Finding]:
+    order = list(RULES)
+    return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), order.index(finding.rule)))
+
+
+def unchecked(what: str, error: BaseException) -> Finding:
+    return Finding("unchecked", WARNING, f"{what} was not checked",
+                   f"gpuguard's analysis failed with {type(error).__name__}: {error}",
+                   "please report this as a bug in gpuguard")

@@ -1,0 +1,1 @@
+"""Walk a compiled graph and judge where its work runs."""

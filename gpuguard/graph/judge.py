@@ -1,0 +1,170 @@
+"""Turn a graph's placement into findings."""
+from collections import OrderedDict
+from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
+
+from .. import allowlist
+from ..findings import ERROR, NOTE, WARNING, Finding, Report, root_cause_first
+from ..frames import Place
+from ..render.text import short_path
+from ..theanos import OLD
+from . import causes, lines, neighbours
+from .causes import Target
+from .placement import GPU, Placement, Stretch
+from .walk import Node, scalar_nodes
+
+# These have a `perform` that only raises.
+_C_ONLY = ("GpuCAReduceCuda", "GpuAdvancedSubtensor1")
+_NEVER_NEGATIVE = ("Abs", "Sqr", "Sqrt", "Exp", "ScalarSigmoid", "ScalarSoftplus")
+
+
+class Judgement:
+    """The report on one graph, and the nodes behind each of its findings."""
+
+    def __init__(self, nodes: List[Node], target: Target, allow: Sequence[str] = (), *, name: Optional[str] = None,
+                 runs_c: bool = True, has_gpu_passes: bool = True, compiled_at: Optional[Place] = None) -> None:
+        self.placement = Placement(nodes, target.backend)
+        self.nodes_of: Dict[Finding, List[Node]] = OrderedDict()
+        self._target, self._allow, self._compiled_at = target, allow, compiled_at
+        self._has_gpu_passes = has_gpu_passes
+        on_gpu = [node for node, place in self.placement.place.items() if place == GPU]
+
+        self._judge_host_work(bool(on_gpu))
+        self._judge_copies()
+        if not runs_c:
+            self._judge_linker(on_gpu)
+        if target.backend == OLD and target.fastmath:
+            self._judge_fastmath(on_gpu)
+        neighbours.attach(self.nodes_of, self.placement.place)
+
+        self.report = Report(root_cause_first(self.nodes_of), predicted=target.predicted, function=name,
+                             device=target.device)
+        self.report.counts = self.placement.counts()
+        self.report.gpu_ops = sorted({op for node in on_gpu for op in node.scalar_ops | {node.op}})
+
+    def _place(self, node: Node) -> Optional[Place]:
+        return (lines.of_node(node.source) if node.source is not None else None) or self._compiled_at
+
+    def _is_accepted(self, names: List[Optional[str]], place: Optional[Place]) -> bool:
+        return allowlist.accepts(self._allow, names, *(place or ()))
+
+    def _add(self, rule: str, severity: str, message: str, advice: Tuple[str, str], nodes: List[Node],
+             place: Optional[Place], op: Optional[str] = None) -> None:
+        """A finding that its rule accepts."""
+        if not self._is_accepted([rule, op], place):
+            finding = _finding(rule, severity, message, advice, place, op, [], [] if severity == NOTE else [rule])
+            finding._sites = [_site(rule, place)]
+            self.nodes_of[finding] = nodes
+
+    def _judge_host_work(self, any_gpu_node: bool) -> None:
+        stretches = self.placement.stretches
+        if any_gpu_node or all(stretch.is_label_work for stretch in stretches):
+            for stretch in stretches:
+                self._judge_stretch(stretch, "cpu-op")
+        else:
+            everything = Stretch(False)
+            everything.nodes = [node for stretch in stretches for node in stretch.nodes]
+            everything.causes = [node for stretch in stretches for node in stretch.causes]
+            self._judge_stretch(everything, "cpu-function")
+
+    def _judge_stretch(self, stretch: Stretch, rule: str) -> None:
+        soft = self.placement.label_work
+        places = {node: self._place(node) for node in stretch.causes}
+        remaining = [node for node in sorted(stretch.causes, key=lambda node: node in soft)
+                     if not self._is_accepted([node.op, "label-op" if node in soft else rule], places[node])]
+        if not remaining or (remaining[0] not in soft and rule in self._allow):
+            return
+        first = remaining[0]
+        ops = _distinct([first.op] + [node.op for node in stretch.nodes])
+        message = f"{first} runs on the CPU" + (" at every step of a scan" if stretch.in_loop else "")
+        if len(stretch.nodes) > 1:
+            message += f", with {len(stretch.nodes) - 1} more: " + ", ".join(
+                _distinct(node.op for node in stretch.nodes if node is not first))
+        if rule == "cpu-function":
+            message = "nothing in this function runs on the GPU: " + message
+        advice = self._advice(remaining, places) if self._has_gpu_passes else causes.NO_GPU_PASSES
+        rule, severity = ("label-op", WARNING) if first in soft else (rule, ERROR)
+        finding = _finding(rule, severity, message, advice, places[first], first.op, ops,
+                           _distinct(node.op for node in remaining))
+        finding._sites = [_site(node.op, places[node]) for node in remaining]
+        self.nodes_of[finding] = stretch.nodes
+
+    def _advice(self, nodes: List[Node], places: Dict[Node, Optional[Place]]) -> Tuple[str, str]:
+        """The first cause's reason and cure, then those of any other cause in the stretch, with its line."""
+        distinct: Dict[Tuple[str, str], Node] = OrderedDict()
+        for node in nodes:
+            distinct.setdefault(causes.explain(node, self._target), node)
+        whys, helps = [], []
+        for (why, cure), node in distinct.items():
+            place = places[node]
+            label = "" if node is nodes[0] else node.op + (
+                f" at {short_path(place.file)}:{place.line}: " if place else ": ")
+            whys.append(label + why)
+            helps.append(label + cure)
+        return "\n".join(whys), "\n".join(helps)
+
+    def _judge_copies(self) -> None:
+        for variable, copy in OrderedDict(self.placement.host_parameters).items():
+            source = variable.source
+            name = f"the shared variable `{source.name}`" if getattr(source, "name", None) else "a shared variable"
+            place = (lines.of_variable(source) if source is not None else None) or self._place(copy)
+            self._add("host-parameter", WARNING, f"{name} lives on the host, and is copied to the GPU on every call",
+                      causes.HOST_PARAMETER, [copy], place)
+        for node in self.placement.round_trips:
+            self._add("host-copy", NOTE, f"{node.op} computes on the GPU, but its data goes through the host",
+                      causes.ROUND_TRIP, [node], self._place(node), node.op)
+
+    def _judge_linker(self, on_gpu: List[Node]) -> None:
+        stuck = [node for node in on_gpu if node.inner is None and not _runs_in_python(node)]
+        if stuck:
+            self._add("python-linker", ERROR, f"its linker cannot run {stuck[0].op}, so every call would fail",
+                      causes.PYTHON_LINKER, [], self._compiled_at or self._place(stuck[0]))
+
+    def _judge_fastmath(self, on_gpu: List[Node]) -> None:
+        for node in on_gpu:
+            if "Pow" in node.scalar_ops and _may_have_negative_base(node.source):
+                self._add("fastmath-pow", WARNING, "`pow` on the GPU gives NaN if its base is negative",
+                          causes.FASTMATH_POW, [node], self._place(node), node.op)
+
+
+def _finding(rule: str, severity: str, message: str, advice: Tuple[str, str], place: Optional[Place],
+             op: Optional[str], ops: List[str], accept: List[str]) -> Finding:
+    file, line, source = place or (None, None, None)
+    return Finding(rule, severity, message, advice[0], advice[1], op=op, ops=ops, file=file, line=line,
+                   source=source, accept=accept)
+
+
+def _site(name: str, place: Optional[Place]) -> Tuple[str, str, str]:
+    return (place.file, name, place.source) if place else ("", name, "")
+
+
+def _distinct(names: Iterable[str]) -> List[str]:
+    return list(OrderedDict.fromkeys(names))
+
+
+def _runs_in_python(node: Node) -> bool:
+    if node.source is None:
+        return False
+    perform = type(node.source.op).perform
+    return node.op not in _C_ONLY and not (getattr(perform, "__module__", None) or "").endswith("gof.op")
+
+
+def _may_have_negative_base(node: Any) -> bool:
+    if node is None:
+        return True
+    scalar_op = node.op.scalar_op
+    fused = scalar_nodes(scalar_op)
+    if not fused:
+        return _may_be_negative(node.inputs[0])
+    outer = dict(zip(scalar_op.fgraph.inputs, node.inputs))
+    return any(type(each.op).__name__ == "Composite" or
+               (type(each.op).__name__ == "Pow" and _may_be_negative(outer.get(each.inputs[0], each.inputs[0])))
+               for each in fused)
+
+
+def _may_be_negative(variable: Any) -> bool:
+    import numpy
+    while variable.owner and type(variable.owner.op).__name__ in ("GpuFromHost", "GpuDimShuffle", "DimShuffle"):
+        variable = variable.owner.inputs[0]
+    if variable.owner:
+        return type(getattr(variable.owner.op, "scalar_op", variable.owner.op)).__name__ not in _NEVER_NEGATIVE
+    return not hasattr(variable, "data") or bool((numpy.asarray(variable.data) < 0).any())

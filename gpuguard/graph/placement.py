@@ -1,0 +1,206 @@
+"""Decide, from types and data flow, which nodes are work on the host and which of those are its causes."""
+from typing import Dict, List, Optional, Set, Tuple
+
+from ..theanos import OLD
+from .walk import CONSTANT, SHARED, Node, Variable
+
+GPU, CPU, COPY, BOOKKEEPING = PLACES = ("gpu", "cpu", "copy", "bookkeeping")
+
+# What a variable holds. SHAPES are also scalars, loop bounds, index ranges and constant fills.
+SHAPES, INTEGERS, LABELS, DATA = range(4)
+
+# These tables only ever excuse or soften. A host op on array data that is in none of them is an error.
+_COPIES = {"GpuFromHost", "HostFromGpu", "GpuToGpu"}
+_READS_SHAPE = {"Shape", "Shape_i"}
+_VIEWS = {"DimShuffle", "Reshape", "Flatten", "Rebroadcast", "Subtensor", "SpecifyShape", "Assert", "ViewOp",
+          "DeepCopyOp", "OutputGuard", "ScalarFromTensor", "TensorFromScalar", "Contiguous", "CpuContiguous",
+          "IfElse", "Print"}
+_REARRANGES = {"Join", "Split", "Alloc", "IncSubtensor", "AdvancedSubtensor1"}
+_FILLS = {"Alloc", "AllocEmpty", "MakeVector", "ARange", "Eye", "Tri"}
+_REDUCTIONS = {"CAReduce", "CAReduceDtype", "Sum", "Prod", "Mean", "All", "Any", "Max", "Min"}
+PRODUCTS = {"Dot", "Dot22", "Dot22Scalar", "Gemm", "Gemv", "CGemv", "Ger", "CGer", "ScipyGer", "BatchedDot"}
+ARGMAX = {"Argmax", "MaxAndArgmax"}
+PICKS = {"AdvancedSubtensor": 1, "AdvancedIncSubtensor": 2}  # with where their indices start
+_CHEAP = {"Elemwise"} | _REARRANGES | _REDUCTIONS
+# Theano moves these to the GPU once a neighbour is there, so they may be on the host only because of another op.
+MOVABLE = _CHEAP | PRODUCTS | {"AdvancedIncSubtensor1", "Softmax", "SoftmaxWithBias", "CrossentropySoftmax1HotWithBiasDx",
+                               "CrossentropySoftmaxArgmax1HotWithBias"}
+_CASTS = {"Cast", "Identity"}
+_EQUALITIES = {"EQ", "NEQ"}
+_COMPARISONS = _EQUALITIES | {"LT", "LE", "GT", "GE"}
+
+
+class Stretch:
+    """Connected work on the host. Its causes are the nodes that would be there even without the others."""
+
+    def __init__(self, in_loop: bool) -> None:
+        self.nodes: List[Node] = []
+        self.causes: List[Node] = []
+        self.in_loop = in_loop
+        self.is_label_work = not in_loop
+        self.merged_into: Optional[Stretch] = None
+
+    def whole(self) -> "Stretch":
+        stretch = self
+        while stretch.merged_into:
+            stretch = stretch.merged_into
+        return stretch
+
+
+class Placement:
+    def __init__(self, nodes: List[Node], backend: str) -> None:
+        self.place: Dict[Node, str] = {}
+        self.label_work: Set[Node] = set()  # the causes that deserve only a warning
+        self.host_parameters: List[Tuple[Variable, Node]] = []  # each with the node that copies it
+        self.round_trips: List[Node] = []  # inner graphs on the GPU that are called from the host
+        self._backend = backend
+        self._holds: Dict[Variable, int] = {}
+        self._made_by: Dict[Variable, Stretch] = {}
+        self._from_gpu: Set[Variable] = set()
+        self._stretches: List[Stretch] = []
+        self._visit(nodes, False)
+        position = {node: index for index, node in enumerate(self.place)}
+        self.stretches = [stretch for stretch in self._stretches if not stretch.merged_into]
+        for stretch in self.stretches:
+            stretch.nodes.sort(key=position.__getitem__)
+            stretch.causes.sort(key=position.__getitem__)
+
+    def counts(self) -> Dict[str, int]:
+        places = list(self.place.values())
+        return {place: places.count(place) for place in PLACES}
+
+    def _held(self, variable: Variable) -> int:
+        if variable.is_scalar:
+            return SHAPES
+        if variable in self._holds:
+            return self._holds[variable]
+        if variable.is_integer:
+            return SHAPES if variable.origin == CONSTANT else INTEGERS
+        return DATA
+
+    def _visit(self, nodes: List[Node], in_loop: bool) -> None:
+        for node in nodes:
+            held = self._result(node)
+            for output in node.outputs:
+                self._holds[output] = held
+            on_gpu = any(variable.on_gpu for variable in node.inputs + node.outputs)
+            if node.inner is not None:
+                self._container(node, on_gpu, in_loop)
+            elif node.op in _COPIES:
+                self._copy(node, in_loop)
+            elif on_gpu:
+                self.place[node] = BOOKKEEPING if node.op in _READS_SHAPE else GPU
+            elif held in (SHAPES, INTEGERS):
+                self.place[node] = BOOKKEEPING
+            elif node.op in _VIEWS:
+                self._view(node)
+            else:
+                self._work(node, in_loop, held == LABELS or self._is_pick(node))
+
+    def _result(self, node: Node) -> int:
+        """What the node's outputs hold, wherever it runs."""
+        op = node.op[3:] if node.op.startswith("Gpu") and node.op not in _COPIES else node.op
+        arrays = {self._held(variable) for variable in node.inputs} - {SHAPES}
+        integer = all(output.is_integer or output.is_scalar for output in node.outputs)
+        if op in _READS_SHAPE:
+            return SHAPES
+        if op in _COPIES or op in _VIEWS:
+            return max(arrays | {SHAPES})
+        if not arrays:
+            return SHAPES if integer or op in _FILLS or op in _CHEAP else DATA
+        casts = op == "Elemwise" and node.scalar_ops <= _CASTS
+        if arrays == {INTEGERS}:
+            if casts or op in _REARRANGES:
+                return INTEGERS
+            if op in _REDUCTIONS or node.scalar_ops & _COMPARISONS:
+                return LABELS
+            if op == "Elemwise" and integer and any(self._is_range(variable) for variable in node.inputs):
+                return INTEGERS  # an offset into a flattened array
+        if op in ARGMAX or (casts and integer) or (LABELS in arrays and node.scalar_ops & _EQUALITIES):
+            return LABELS
+        return LABELS if LABELS in arrays and DATA not in arrays and op in _CHEAP else DATA
+
+    def _is_range(self, variable: Variable) -> bool:
+        return variable.is_integer and not variable.is_scalar and self._held(variable) == SHAPES
+
+    def _is_pick(self, node: Node) -> bool:
+        """`p[T.arange(n), y]`, or its gradient."""
+        indices = node.inputs[PICKS[node.op]:] if node.op in PICKS else []
+        return (len(indices) > 1 and all(index.is_integer for index in indices) and
+                any(self._is_range(index) for index in indices))
+
+    def _copy(self, node: Node, in_loop: bool) -> None:
+        self.place[node] = COPY
+        source = node.inputs[0]
+        if node.op == "HostFromGpu":
+            self._from_gpu.add(node.outputs[0])
+        if node.op != "GpuFromHost" or source.is_scalar:
+            return
+        maker = source.owner
+        if maker and maker.op in _VIEWS and source in self._from_gpu and self._held(source) == DATA:
+            self._work(maker, in_loop, False)  # a view is free, but not a trip to the host for one
+        while source.owner and source.owner.op == "DimShuffle":
+            source = source.owner.inputs[0]
+        if source.origin == SHARED and not source.is_scalar:
+            self.host_parameters.append((source, node))
+
+    def _view(self, node: Node) -> None:
+        self.place[node] = BOOKKEEPING
+        for variable in node.inputs:
+            if variable.is_scalar:
+                continue
+            if variable in self._made_by:
+                self._made_by.update(dict.fromkeys(node.outputs, self._made_by[variable]))
+            elif variable in self._from_gpu:
+                self._from_gpu.update(node.outputs)
+
+    def _container(self, node: Node, on_gpu: bool, in_loop: bool) -> None:
+        self.place[node] = GPU if on_gpu else BOOKKEEPING
+        for inner, outer in node.arguments.items():
+            self._holds[inner] = self._held(outer)
+        known = len(self._stretches)
+        self._visit(node.inner or [], in_loop or node.is_loop)
+        if on_gpu:
+            return
+        if self._stretches[known:]:
+            self._made_by.update(dict.fromkeys(node.outputs, self._stretches[known]))
+        elif any(self.place[inner] == GPU for inner in node.inner or []):
+            self.round_trips.append(node)
+
+    def _work(self, node: Node, in_loop: bool, is_label_work: bool) -> None:
+        self.place[node] = CPU
+        arrays = [variable for variable in node.inputs if not variable.is_scalar]
+        upstream = [self._made_by[variable].whole() for variable in arrays if variable in self._made_by]
+        follows = bool(upstream) and node.op in MOVABLE and self._only_follows(arrays)
+        if not upstream:
+            upstream = [Stretch(in_loop)]
+            self._stretches.append(upstream[0])
+        stretch = _merged(upstream)
+        stretch.nodes.append(node)
+        if not follows:
+            stretch.causes.append(node)
+            if is_label_work and not in_loop:
+                self.label_work.add(node)
+            else:
+                stretch.is_label_work = False
+        self._made_by.update(dict.fromkeys(node.outputs, stretch))
+
+    def _only_follows(self, arrays: List[Variable]) -> bool:
+        """Whether a movable op that reads host work has no reason of its own to be on the host."""
+        if self._backend == OLD and any(variable.dtype != "float32" and variable in self._made_by and
+                                        not self._made_by[variable].whole().is_label_work for variable in arrays):
+            return True  # it was handed a type that this backend cannot hold
+        return all(variable in self._made_by or self._held(variable) != DATA or
+                   (variable not in self._from_gpu and variable.rank < 2) for variable in arrays)
+
+
+def _merged(stretches: List[Stretch]) -> Stretch:
+    largest = max(stretches, key=lambda stretch: len(stretch.nodes))
+    for stretch in stretches:
+        if stretch is not largest and not stretch.merged_into:
+            largest.nodes += stretch.nodes
+            largest.causes += stretch.causes
+            largest.is_label_work = largest.is_label_work and stretch.is_label_work
+            largest.in_loop = largest.in_loop or stretch.in_loop
+            stretch.merged_into = largest
+    return largest

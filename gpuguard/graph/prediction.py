@@ -1,0 +1,129 @@
+"""Place a graph as a CUDA GPU would, by running Theano's own optimiser against a stand-in. Nothing is linked."""
+import logging
+import sys
+from typing import Any, Dict, List, Optional, Tuple
+
+import theano
+
+from .. import theanos
+from ..patching import Patches
+from . import standin
+from .walk import Node, in_order, walk
+
+
+class PassFailed(Exception):
+    """Theano logs a failed pass and leaves its op on the CPU, which would read as a fallback."""
+
+
+class _FailedPasses(logging.Filter):
+    def __init__(self) -> None:
+        logging.Filter.__init__(self)
+        self.failures: List[str] = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.ERROR:
+            return True
+        error = sys.exc_info()[1]
+        if "ConvOp does not work" not in str(error):  # Theano's way to refuse that op, on a real GPU too
+            self.failures.append(f"{record.getMessage().strip()}: {error!r}")
+        return False
+
+
+class _Captured(Exception):
+    pass
+
+
+def signature(args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Tuple[List[Any], List[Any], Any]:
+    """What `theano.function(*args, **kwargs)` would compile: inputs with their updates, outputs and mode."""
+    class CapturingMode:
+        @staticmethod
+        def function_maker(inputs: Any, outputs: Any, *rest: Any, **options: Any) -> None:
+            raise _Captured(inputs, outputs)
+
+    mode = args[2] if len(args) > 2 else kwargs.get("mode")
+    if len(args) > 2:
+        args = args[:2] + (CapturingMode,) + args[3:]
+    else:
+        kwargs = dict(kwargs, mode=CapturingMode)
+    try:
+        theano.function(*args, **dict(kwargs, profile=False))
+    except _Captured as captured:
+        inputs, outputs = captured.args
+    outputs = [] if outputs is None else outputs if isinstance(outputs, list) else [outputs]
+    theano.compile.function_module.std_fgraph(inputs, outputs, True)  # a missing input is the caller's error
+    return inputs, outputs, mode
+
+
+def place(inputs: List[Any], outputs: List[Any], mode: Any, cudnn: bool) -> Tuple[List[Node], bool]:
+    """The predicted nodes, and whether the mode has the GPU's passes at all."""
+    failed = _FailedPasses()
+    log = logging.getLogger("theano.gof.opt")
+    with Patches() as patches:
+        standin.install(patches, [None], lambda: cudnn)
+        _fold_in_python(patches)
+        log.addFilter(failed)
+        try:
+            with theanos.gpu_passes(theanos.NEW):
+                inputs, outputs = _with_parameters_on_gpu(inputs, outputs)
+                nodes = walk(_optimised(inputs, outputs, mode), _inner_graph)
+                has_gpu_passes = theanos.selects_gpu_passes(mode)
+        finally:
+            log.removeFilter(failed)
+    if failed.failures:
+        raise PassFailed(failed.failures[0])
+    return nodes, has_gpu_passes
+
+
+def _fold_in_python(patches: Patches) -> None:
+    """Constant folding would otherwise compile a C module for each op that it folds."""
+    folding = theano.tensor.opt.constant_folding
+    fold = folding.transform
+
+    def transform(node: Any) -> Any:
+        if not all(isinstance(variable, theano.Constant) for variable in node.inputs):
+            return False
+        compiler, theano.config.cxx = theano.config.cxx, ""
+        try:
+            return fold(node)
+        except (NotImplementedError, theano.gof.utils.MethodNotDefined):
+            return False
+        finally:
+            theano.config.cxx = compiler
+
+    patches.set(folding, "transform", transform)
+
+
+def _optimised(inputs: List[Any], outputs: List[Any], mode: Any) -> Any:
+    unlinked = theano.Mode(linker="py", optimizer=theano.compile.mode.get_mode(mode).optimizer)
+    return theano.FunctionMaker(inputs, outputs, unlinked, accept_inplace=True, on_unused_input="ignore").fgraph
+
+
+def _inner_graph(op: Any) -> Any:
+    source = theanos.inner_source(op)
+    return source and _optimised([theano.In(variable) for variable in source[0]], source[1], source[2])
+
+
+def _with_parameters_on_gpu(inputs: List[Any], outputs: List[Any]) -> Tuple[List[Any], List[Any]]:
+    """The graph as the program would have built it, had `theano.shared` put its arrays on the GPU."""
+    backend = theano.gpuarray
+    on_gpu, replaced = {}, {}
+    for spec in inputs:
+        variable = spec.variable
+        is_shared_array = spec.shared and isinstance(variable.type, theano.tensor.TensorType)
+        if is_shared_array and backend.type.move_to_gpu(variable):
+            on_gpu[variable] = backend.GpuArrayType(variable.dtype, variable.broadcastable)(variable.name)
+            replaced[variable] = backend.basic_ops.host_from_gpu(on_gpu[variable])
+    results = [spec.variable for spec in outputs] + [spec.update for spec in inputs if spec.update is not None]
+    for node in in_order(results):
+        copy = node.clone_with_new_inputs([replaced.get(variable, variable) for variable in node.inputs])
+        replaced.update(zip(node.outputs, copy.outputs))
+
+    def moved(spec: Any) -> Any:
+        update: Optional[Any] = replaced.get(spec.update, spec.update)
+        if spec.variable in on_gpu and update is not None:
+            update = backend.basic_ops.GpuFromHost(None)(update)
+        return theano.In(on_gpu.get(spec.variable, spec.variable), update=update, mutable=spec.mutable,
+                         borrow=spec.borrow)
+
+    return ([moved(spec) for spec in inputs],
+            [theano.Out(replaced.get(spec.variable, spec.variable), spec.borrow) for spec in outputs])

@@ -1,0 +1,127 @@
+"""Turn a Theano graph, inner graphs included, into the plain nodes that are judged."""
+from typing import Any, Callable, Dict, FrozenSet, Iterator, List, Optional
+
+from .. import theanos
+
+INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
+
+# Every other type that has no shape, such as random state, sparse matrices and lists, holds array data.
+_SMALL_TYPES = ("Scalar", "SliceType", "NoneTypeT", "CDataType", "GpuContextType")
+_NONE: FrozenSet[str] = frozenset()
+
+
+class Variable:
+    __slots__ = ("dtype", "is_scalar", "on_gpu", "origin", "owner", "rank", "source")
+
+    def __init__(self, type_name: str, dtype: Optional[str], broadcastable: Any, origin: str,
+                 source: Any = None) -> None:
+        self.on_gpu = type_name in theanos.GPU_TYPES
+        self.dtype, self.origin, self.source = dtype or "", origin, source
+        self.owner: Optional[Node] = None
+        # The number of axes that can be longer than one.
+        self.rank = sum(not axis for axis in broadcastable or ())
+        if type_name == "TensorType" or self.on_gpu:
+            self.is_scalar = self.rank == 0
+        else:
+            self.is_scalar = type_name in _SMALL_TYPES or (origin == CONSTANT and not dtype)
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.startswith(("int", "uint", "bool"))
+
+
+class Node:
+    __slots__ = ("arguments", "inner", "inputs", "is_loop", "op", "outputs", "scalar_ops", "source")
+
+    def __init__(self, op: str, inputs: List[Variable], outputs: List[Variable], source: Any = None) -> None:
+        self.op, self.inputs, self.outputs, self.source = op, inputs, outputs, source
+        scalar_op = getattr(source.op, "scalar_op", None) if source is not None else None
+        self.scalar_ops = _NONE if scalar_op is None else _scalar_names(scalar_op)
+        self.inner: Optional[List[Node]] = None
+        self.is_loop = False
+        self.arguments: Dict[Variable, Variable] = {}  # the outer variable behind an inner input
+        for output in outputs:
+            output.owner = self
+
+    def __str__(self) -> str:
+        """Theano's name for the op, without the options that make it long."""
+        text = str(self.source.op) if self.source is not None else self.op
+        if self.op.endswith("Elemwise") and self.scalar_ops:
+            return self.op + "{" + ", ".join(sorted(name.lower() for name in self.scalar_ops)) + "}"
+        return text if text.startswith(self.op) and len(text) < 40 and not set(text) & set(",=") else self.op
+
+
+def node_of(source: Any) -> Node:
+    """One of Theano's nodes, without its neighbours."""
+    return Node(type(source.op).__name__, [], [], source)
+
+
+def linked_inner_graph(op: Any) -> Any:
+    function = theanos.inner_function(op)
+    return function and function.maker.fgraph
+
+
+def walk(fgraph: Any, inner_graph: Callable[[Any], Any] = linked_inner_graph) -> List[Node]:
+    """The nodes, each after those that it reads."""
+    return _walk(fgraph, inner_graph, {})
+
+
+def every_node(nodes: List[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        for inner in every_node(node.inner) if node.inner else ():
+            yield inner
+
+
+def scalar_nodes(scalar_op: Any) -> List[Any]:
+    """The scalar nodes that a `Composite` has fused."""
+    return list(scalar_op.fgraph.apply_nodes) if type(scalar_op).__name__ == "Composite" else []
+
+
+def _scalar_names(scalar_op: Any) -> FrozenSet[str]:
+    fused = scalar_nodes(scalar_op)
+    if not fused:
+        return frozenset([type(scalar_op).__name__])
+    return frozenset(name for node in fused for name in _scalar_names(node.op))
+
+
+def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, Variable]) -> List[Node]:
+    def variable(source: Any) -> Variable:
+        if source not in variables:
+            origin = (COMPUTED if source.owner else SHARED if hasattr(source, "container") else
+                      CONSTANT if hasattr(source, "data") else INPUT)
+            kind = source.type
+            variables[source] = Variable(type(kind).__name__, getattr(kind, "dtype", None),
+                                         getattr(kind, "broadcastable", None), origin, source)
+        return variables[source]
+
+    nodes = []
+    for source in in_order(fgraph.outputs):
+        op = source.op
+        node = Node(type(op).__name__, [variable(each) for each in source.inputs],
+                    [variable(each) for each in source.outputs], source)
+        inner = inner_graph(op)
+        if inner is not None:
+            inside: Dict[Any, Variable] = {}
+            node.inner, node.is_loop = _walk(inner, inner_graph, inside), theanos.is_loop(op)
+            for each, index in zip(inner.inputs, theanos.inner_arguments(op, len(inner.inputs))):
+                if each in inside and index is not None and index < len(node.inputs):
+                    node.arguments[inside[each]] = node.inputs[index]
+        nodes.append(node)
+    return nodes
+
+
+def in_order(outputs: List[Any]) -> List[Any]:
+    """Theano's nodes behind these outputs. Unlike `toposort`, it is linear and ignores in-place orderings."""
+    order: List[Any] = []
+    done: Dict[Any, bool] = {}
+    pending = [output.owner for output in reversed(outputs) if output.owner]
+    while pending:
+        node = pending[-1]
+        if node not in done:
+            done[node] = False
+            pending.extend(each.owner for each in reversed(node.inputs) if each.owner and each.owner not in done)
+        elif not done[pending.pop()]:
+            done[node] = True
+            order.append(node)
+    return order

@@ -1,0 +1,69 @@
+"""Reports as HTML: a fragment for Jupyter, or one self-contained page."""
+import re
+from typing import List
+from xml.sax.saxutils import escape
+
+from ..findings import Finding, Report
+from . import picture, text
+
+_MOST_PICTURES = 12
+_STYLE = """<style>
+.gpuguard{font:14px/1.45 system-ui,sans-serif;color:#1c1c1c;background:#fff;max-width:62em;padding:.2em 1em .6em}
+.gpuguard h3{margin:.7em 0 .3em;font-size:1.15em}
+.gpuguard code{font:.92em ui-monospace,monospace;background:#f1f1f1;color:inherit;padding:0 .2em;overflow-wrap:anywhere}
+.gpuguard section{border-left:4px solid #999;margin:.9em 0;padding:0 0 0 .9em}
+.gpuguard .error{border-color:#c62828}.gpuguard .warning{border-color:#d98e00}
+.gpuguard p{margin:.25em 0;white-space:pre-line}
+.gpuguard td,.gpuguard th{text-align:left;vertical-align:top;padding:.1em 1em .1em 0;white-space:pre-line}
+.gpuguard th{color:#555;font-weight:400;white-space:nowrap}
+.gpuguard svg{max-width:100%;height:auto;margin-top:.4em}
+.gpuguard .key{padding:.1em .5em;margin-right:.4em;border:1px solid #999;font-size:.9em}
+</style>"""
+_KEY = (("gpu", "on the GPU"), ("cpu", "on the CPU"), ("copy", "copies"), ("bookkeeping", "shapes and scalars"))
+
+
+def _plain(words: str) -> str:
+    return escape(text.printable(words), {'"': "&quot;"})
+
+
+def _prose(words: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _plain(words))
+
+
+def _table(rows: List[List[str]]) -> str:
+    cells = ["<tr><th>" + _plain(row[0]) + "</th>" + "".join(f"<td>{_prose(cell)}</td>" for cell in row[1:]) + "</tr>"
+             for row in rows]
+    return "<table>" + "".join(cells) + "</table>" if rows else ""
+
+
+def _drawing(finding: Finding) -> str:
+    try:
+        return picture.svg(finding._picture) if finding._picture else ""
+    except picture.Unavailable as reason:
+        return f"<p><small>{_prose(str(reason))}</small></p>"
+
+
+def _body(report: Report) -> str:
+    parts = [f"<h3>{_prose(text.headline(report))}</h3>"]
+    if report.counts:
+        parts.append("<p>" + "".join(f'<span class="key" style="background:{picture.COLOURS[place]}">'
+                                     f"{report.counts[place]} {name}</span>" for place, name in _KEY) + "</p>")
+    parts.append(_table(text.table(report)))
+    for index, group in enumerate(text.grouped(report.findings)):
+        first = group[0]
+        parts += [f'<section class="{_plain(first.severity)}"><p><b>{_plain(first.severity)}[{_plain(first.rule)}]:</b> '
+                  f"{_prose(first.message)}</p>"]
+        parts += [f"<p><code>{_plain(place)}</code></p>" for place in text.places(group)]
+        parts += [_table(text.details(group)), _drawing(first) if index < _MOST_PICTURES else "", "</section>"]
+    return '<div class="gpuguard">' + "".join(parts) + "</div>"
+
+
+def fragment(report: Report) -> str:
+    return _STYLE + _body(report)
+
+
+def page(title: str, summary: str, reports: List[Report]) -> str:
+    return (f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>{_plain(title)}</title>'
+            f'<meta name="viewport" content="width=device-width">{_STYLE}</head><body>'
+            f'<div class="gpuguard"><h2>{_plain(title)}</h2><p>{_prose(summary)}</p></div>' +
+            "\n".join(_body(report) for report in reports) + "</body></html>\n")

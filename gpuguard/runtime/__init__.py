@@ -1,0 +1,1 @@
+"""What happens during a compile or a call: progress, failures, cost and NaNs."""

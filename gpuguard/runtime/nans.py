@@ -1,0 +1,169 @@
+"""Check each call cheaply for NaNs and infinities, and search for where they began only after a failure."""
+import sys
+from typing import Any, Callable, Dict, NamedTuple, Optional, Set
+
+import numpy
+
+from .. import policy, theanos
+from ..findings import ERROR, Finding, Report
+from ..graph import lines
+from ..graph.checking import Origin, own_compiles
+from ..graph.walk import in_order, node_of
+from ..settings import Settings
+from ..startup.state import state
+from . import replay
+from .finite import all_finite
+
+
+class _Culprit(NamedTuple):
+    node: Any  # the first to produce a bad value, or None
+    bad_input: Any  # the input that held one already, or None
+
+
+def watch(function: Any, origin: Origin, options: Settings) -> None:
+    returned = function.output_storage[:len(function.maker.outputs)]
+    updated = [cell for spec, cell in zip(function.maker.inputs, function.input_storage) if spec.update is not None]
+    progress = {"calls": 0, "has_warned": False}
+
+    def call(run: Callable[[], Any]) -> Any:
+        progress["calls"] += 1
+        if progress["has_warned"]:
+            return run()
+        saved = replay.snapshot(function)
+        results = run()
+        cells = function.output_storage if getattr(watched, "need_update_inputs", True) else returned + updated
+        if all_finite([cell.storage[0] for cell in cells] + list(results or ())):
+            return results
+
+        after = [(cell, cell[0]) for cell in [each.storage for each in function.input_storage + function.output_storage]]
+        after = [(cell, replay.duplicate(value)) for cell, value in after] if options.level == "warn" else []
+        try:
+            finding = _investigate(function, origin, saved, progress["calls"], not after)
+        finally:
+            replay.restore(saved)
+        vars(watched)["is_blameless"] = True
+        policy.enforce(Report([finding], function=origin.name), options)
+        for cell, value in after:  # the level only warns, so the call stands
+            cell[0] = value
+        progress["has_warned"] = True
+        return results if after else run()
+
+    watched = function.fn = replay.Watched(function.fn, call)
+
+
+def _investigate(function: Any, origin: Origin, saved: replay.Snapshot, number: int, rolls_back: bool) -> Finding:
+    replay.restore(saved)
+    culprit = _search(function)
+    replay.restore(saved)
+    node, message = culprit.node if culprit else None, f"call {number} of `{origin.name}` gave a NaN or an infinity"
+    if culprit and node is None:
+        name = f"`{culprit.bad_input.name}`" if culprit.bad_input.name else "an input or a shared variable"
+        why, cure = f"{name} held one before the call", "check the data, and whatever sets that value"
+    elif not state.backend():
+        why, cure = "this call ran on the CPU, so the fault is in the model or its data", _MODEL
+    else:
+        why, cure, on_cpu = _compare_with_cpu(function, origin)
+        if on_cpu is not None and (node is None or len(node_of(node).scalar_ops) > 1):
+            node = on_cpu  # unfused there, so it names one op and its own line
+    if culprit is None:
+        why += "\nthe same call was finite when it was replayed, so the fault is not repeatable"
+    if node is not None:
+        message += f"; {node_of(node)} was the first to produce one"
+    if rolls_back:
+        why += "\nshared variables were put back as they were before this call"
+    place = (lines.of_node(node) if node is not None else None) or origin.place
+    file, line, source = place or (None, None, None)
+    return Finding("nan", ERROR, message, why, cure, op=type(node.op).__name__ if node is not None else None,
+                   file=file, line=line, source=source)
+
+
+_MODEL = "keep that op's operands in range (clip them, or add an epsilon), or lower the learning rate"
+
+
+def _compare_with_cpu(function: Any, origin: Origin) -> Any:
+    try:
+        culprit = _search_on_cpu(function, origin)
+    except Exception as error:
+        return f"the same step could not be run on the CPU ({type(error).__name__})", _MODEL, None
+    if culprit:
+        return "the same step on the CPU is not finite either, so the fault is in the model", _MODEL, culprit.node
+    is_fastmath = theanos.uses_fastmath() and (state.backend() or [None])[0] == theanos.OLD
+    return ("the same step on the CPU is finite, so the fault is in the GPU set-up",
+            "set `nvcc.fastmath=False`" if is_fastmath else "run `gpuguard doctor`, which checks the libraries and the "
+            "device's arithmetic", None)
+
+
+def _search(function: Any) -> Optional[_Culprit]:
+    """Replay the call, then walk back from a bad result: a NaN that is masked later is not to blame."""
+    bad: Dict[Any, bool] = {}
+    inside: Dict[Any, _Culprit] = {}  # for each inner graph, from the first of its calls to go bad
+
+    def check(node: Any, thunk: Any) -> Any:
+        for variable, cell in zip(node.inputs, thunk.inputs):
+            if variable.owner is None and variable not in seen:
+                seen.add(variable)
+                bad[variable] = not all_finite([cell[0]])
+        result = thunk()
+        for variable, cell in zip(node.outputs, thunk.outputs):
+            if type(node.op).__name__.endswith("AllocEmpty"):
+                cell[0][...] = 0  # or whatever was in that memory would be blamed
+            bad[variable] = not all_finite([cell[0]])
+        return result
+
+    def after_inner_call(machine: Any, fgraph: Any) -> Callable[..., Any]:
+        def call(run: Callable[[], Any]) -> Any:
+            seen.difference_update(fgraph.inputs)
+            results = run()
+            culprit = _walk_back(fgraph, bad, inside)
+            if culprit:
+                inside.setdefault(fgraph, culprit)
+            return results
+
+        return replay.Watched(machine, call)
+
+    seen: Set[Any] = set()
+    with replay.node_by_node(function, check) as machines:
+        for inner in {theanos.inner_function(node.op) for machine in machines for node in machine.nodes} - {None}:
+            inner.fn = after_inner_call(inner.fn, inner.maker.fgraph)
+        for variable, container in zip(function.maker.fgraph.inputs, function.input_storage):
+            bad[variable] = not all_finite([container.storage[0]])
+        function.fn()
+    return _walk_back(function.maker.fgraph, bad, inside)
+
+
+def _walk_back(fgraph: Any, bad: Dict[Any, bool], inside: Dict[Any, _Culprit]) -> Optional[_Culprit]:
+    reached = {variable for variable in fgraph.outputs if bad.get(variable)}
+    culprit = None
+    for node in reversed(in_order(fgraph.outputs)):
+        if reached.intersection(node.outputs):
+            carried = [variable for variable in node.inputs if bad.get(variable) and not hasattr(variable, "data")]
+            reached.update(carried)
+            inner = theanos.inner_function(node.op)
+            within = inside.get(inner.maker.fgraph) if inner else None
+            if not carried:
+                culprit = within if within and within.node is not None else _Culprit(node, None)
+    inputs = [variable for variable in fgraph.inputs if variable in reached]
+    return culprit or (_Culprit(None, inputs[0]) if inputs else None)
+
+
+def _search_on_cpu(function: Any, origin: Origin) -> Optional[_Culprit]:
+    theano, source = sys.modules["theano"], origin.source
+    on_host = {spec.variable: theano.tensor.TensorType(spec.variable.dtype, spec.variable.broadcastable)()
+               for spec in source.inputs if theanos.is_gpu_type(spec.variable.type)}
+    results = [spec.variable for spec in source.outputs] + [spec.update for spec in source.inputs
+                                                            if spec.update is not None]
+    for node in in_order(results):
+        inputs = [on_host.get(variable, variable) for variable in node.inputs]
+        is_copy = type(node.op).__name__ in ("HostFromGpu", "GpuFromHost", "GpuToGpu")
+        on_host.update(zip(node.outputs, inputs if is_copy else node.clone_with_new_inputs(inputs).outputs))
+    mode = theano.compile.mode.get_mode(source.mode).excluding("fusion", "inplace")
+    with own_compiles, theanos.gpu_passes(None):
+        inputs = [on_host.get(spec.variable, spec.variable) for spec in source.inputs]
+        maker = theano.FunctionMaker(inputs, [on_host.get(each, each) for each in results], mode, on_unused_input="ignore")
+        if theanos.has_gpu_variables(maker.fgraph):
+            raise NotImplementedError("the graph holds GPU ops that were built by name")
+        twin = maker.create()
+    for spec, container, original in zip(source.inputs, twin.input_storage, function.input_storage):
+        value = original.storage[0]
+        container.storage[0] = numpy.array(value) if theanos.is_gpu_type(spec.variable.type) else replay.duplicate(value)
+    return _search(twin)

@@ -1,0 +1,101 @@
+"""Choose the backend and the device, before Theano loads."""
+import re
+from typing import Callable, List, NamedTuple, Optional
+
+from .. import theanos
+from ..findings import ERROR, NOTE, WARNING, Finding
+from ..settings import Settings
+from ..system import gpus, libraries, spelling, stack
+from ..system.config import Configuration
+from ..system.driver import Driver
+from ..theanos import NEW, OLD, Install
+
+
+class Choice(NamedTuple):
+    backend: str
+    device: str  # empty if Theano's own `device` is to stay as it is
+    origin: str
+    findings: List[Finding]
+    cpu_reason: List[Finding]  # not empty if no device will be started
+
+
+def requested(config: Configuration, options: Settings) -> Optional[str]:
+    if options.device is None:
+        return config.get("device") or None
+    return spelling.device(options.device) or options.device
+
+
+def choose(install: Optional[Install], config: Configuration, options: Settings,
+           driver: Callable[[], Driver]) -> Choice:
+    device = requested(config, options)
+    origin = "gpuguard's `device` setting" if options.device else config.origin("device")
+    if device and not spelling.device(device):
+        found = [Finding("config-invalid", ERROR, f"`{device}` is not a device", f"it comes from {origin}",
+                         spelling.DEVICE_HELP)]
+        return Choice(NEW, "", origin, found if options.device else [], found)
+    if device == "cpu" and not config.get("contexts"):
+        return Choice(NEW, "cpu", origin, [], [_chose_cpu(config, options, origin)])
+
+    asked = options.backend if options.backend != "auto" else theanos.backend_of(device) if device else NEW
+    if asked == OLD and options.backend == OLD and install and (install.series >= (1, 0) or "opencl" in (device or "")):
+        found = [Finding("backend-unavailable", ERROR, f"the old backend cannot be used with {device or 'this Theano'}",
+                         f"it exists up to Theano 0.9, for CUDA only, and this is Theano {install.version}",
+                         'use `backend="new"` with a CUDA or OpenCL device, or install `Theano==0.9.0` on Python 3.6 '
+                         "or 2.7")]
+        return Choice(OLD, "", origin, found, found)
+    backend, findings = asked, []
+    if options.backend == "auto" and install and not config.get("contexts") and "opencl" not in (device or ""):
+        other = NEW if asked == OLD else OLD
+        obstacle = _obstacle(asked, install, config, driver)
+        is_gone = asked == OLD and install.series >= (1, 0)
+        if obstacle and (is_gone or not _obstacle(other, install, config, driver)):
+            backend = other
+            if device:
+                findings.append(Finding("backend-switched", NOTE, f"`device={device}` was taken as "
+                                        f"`{_renamed(device, other)}`, on the {other} backend", obstacle))
+    if device or config.get("contexts"):
+        return Choice(backend, _renamed(device or "", backend), origin, findings, [])
+    return _free_gpu(backend, install, config, driver())
+
+
+def _renamed(device: str, backend: str) -> str:
+    return re.sub("^(gpu|cuda)", "gpu" if backend == OLD else "cuda", device)
+
+
+def _obstacle(backend: str, install: Install, config: Configuration, driver: Callable[[], Driver]) -> str:
+    """Why a backend plainly cannot work here, from files alone."""
+    if backend == NEW:
+        return "" if install.series >= (1, 0) else "".join(each.message for each in stack.pygpu_release(install))
+    if install.series >= (1, 0):
+        return f"Theano {install.version} no longer has the old backend"
+    nvcc = libraries.find_nvcc(config)
+    if nvcc is None:
+        return "the old backend needs nvcc, which is not on PATH"
+    if (libraries.header_release(libraries.toolkit_root(nvcc.path)) or (0, 0)) >= (11, 0):
+        return "the old backend cannot build with CUDA 11 or newer"
+    if not any(gpu.capability < (7, 0) for gpu in driver().gpus):
+        return "the old backend predates Volta, and no older GPU is visible"
+    return ""
+
+
+def _free_gpu(backend: str, install: Optional[Install], config: Configuration, driver: Driver) -> Choice:
+    reason = gpus.none_usable(driver)
+    if config.get("init_gpu_device"):
+        reason = [Finding("cpu-device", ERROR, "`init_gpu_device` opens a GPU, but moves no work to it",
+                          f"it is set in {config.origin('init_gpu_device')}, and `device` is not",
+                          f"set `device={config.get('init_gpu_device')}` in its place")]
+    elif not reason and install and backend == NEW:
+        reason = stack.pygpu_release(install)
+    if reason:
+        return Choice(backend, "", "", [], reason)
+    best = max(gpus.free(driver), key=lambda gpu: gpu.free_bytes or 0)
+    return Choice(backend, _renamed(f"cuda{best.ordinal}", backend), "the GPU with the most free memory", [], [])
+
+
+def _chose_cpu(config: Configuration, options: Settings, origin: str) -> Finding:
+    setting = None if options.device else config.settings["device"]
+    return Finding("cpu-device", WARNING, f"`device=cpu` is set in {origin}, so compiles are not checked",
+                   "an explicit device is respected",
+                   "remove that setting to use a GPU; to check placement without one, use `gpuguard run --predict` "
+                   "or GPUGUARD_PREDICT=1", file=setting.file if setting else None,
+                   line=setting.line if setting else None)

@@ -1,0 +1,1 @@
+"""Facts about the machine and its configuration, and the checks on them."""

@@ -1,0 +1,269 @@
+"""What Theano's, pygpu's and the compilers' messages mean. Start-up, `CompileError` and `explain` share these.
+
+Mail re-wraps a log anywhere, so patterns are matched with all white space removed, from them and from the text.
+"""
+import re
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+
+from ..findings import ERROR, NOTE, WARNING, Finding, errors_in, root_cause_first
+from ..theanos import version_tuple
+from . import tables
+from .stack import NEW_ENVIRONMENT
+
+
+class Signature(NamedTuple):
+    rule: str
+    severity: str
+    patterns: Tuple[str, ...]  # all must occur; their named groups fill the texts
+    message: str
+    why: str
+    help: str
+
+
+def _sign(rule: str, severity: str, patterns: Any, message: str, why: str = "", cure: str = "") -> Signature:
+    return Signature(rule, severity, patterns if isinstance(patterns, tuple) else (patterns,), message, why, cure)
+
+
+_DOCTOR = "`gpuguard doctor` on that machine tells which"
+_REPAIRED = "put `import gpuguard` first, which repairs it; or "
+_NEW_BACKEND = "move to the new backend: Theano 1.0.5, pygpu and `device=cuda`"
+_PURGE = "delete the compile cache, ~/.theano by default"
+
+SIGNATURES = [
+    # The Python stack
+    _sign("unsupported-stack", ERROR, "blas_opt_info'", "NumPy 1.22 or newer lacks the `blas_opt_info` that Theano reads",
+          "the error about a missing `blas` section is only the first link of that chain",
+          _REPAIRED + "add `blas.ldflags=` to THEANO_FLAGS"),
+    _sign("unsupported-stack", ERROR, "module 'numpy' has no attribute 'bool'",
+          "NumPy 1.24 removed `numpy.bool`, which Theano uses", "", _REPAIRED + 'pip install "numpy<1.24"'),
+    _sign("unsupported-stack", ERROR, "'PyInt_AsLong' was not declared|has no member named 'elsize'",
+          "Theano does not compile with NumPy 2", "", 'pip install "numpy<2"'),
+    _sign("unsupported-stack", ERROR, "longintrepr.h: No such file|has no member named 'exc_(value|type)'",
+          "the Cython output that Theano ships for scan does not compile on this Python", "",
+          _REPAIRED + "use Python 3.6"),
+    _sign("unsupported-stack", ERROR, "No module named '?pkg_resources", "`pkg_resources` is not installed",
+          "setuptools 82 removed it", 'pip install "setuptools<82"'),
+    _sign("unsupported-stack", ERROR, r"no attribute 'SafeConfigParser'|No module named '(numpy\.)?distutils'",
+          "Theano does not run on Python 3.12 or newer", "", NEW_ENVIRONMENT),
+    _sign("unsupported-stack", ERROR, "cannot import name 'MutableMapping'",
+          "Theano 0.9 and older do not run on Python 3.10 or newer", "", "pip install Theano==1.0.5"),
+    _sign("unsupported-stack", ERROR, "cannot import name '?downsample",
+          "Lasagne 0.1 imports a module that Theano 0.9 removed", "", _REPAIRED + "install Lasagne's master branch"),
+    _sign("unsupported-stack", ERROR, r"ERROR \(theano\.graph\.opt\): Seq", "Theano-PyMC's optimiser failed",
+          "that fork no longer maintains its GPU backend", "for a GPU, use Theano 1.0.5"),
+    _sign("old-backend-import", ERROR, r"You are importing theano\.sandbox\.cuda|sandbox.cuda.__init__\.py.{0,120}"
+          "No module named '?nose", "the code imports `theano.sandbox.cuda`, which Theano 1.0 removed",
+          "installing nose does not help", "use `theano.gpuarray`; under gpuguard the error names the line"),
+    _sign("old-backend-import", ERROR, "cuda_convnet is not supported under",
+          "`lasagne.layers.cuda_convnet` works only on the old backend", "",
+          "use `lasagne.layers.Conv2DLayer` and `MaxPool2DLayer`"),
+    # Configuration
+    _sign("config-invalid", ERROR, r"invalid literal for int\(\) with base 10: b?'\*'",
+          "the device's name ends in a literal star", "Theano's advice means the star to stand for a number",
+          "write `device=cuda` or `device=cuda0`"),
+    _sign("config-invalid", ERROR, (r"pygpu_init", r"invalid literal for int\(\) with base 10: b?'[^*]"),
+          "the device's name has text after its number", "an inline comment, or a space where a comma belongs",
+          "write just `device=cuda0`"),
+    _sign("backend-unavailable", ERROR, "You are try?ing to use the old GPU back-end",
+          "`device=gpu` asks for the old backend, which Theano 1.0 removed", "",
+          "write `device=cuda` or `device=cuda0`, with no star; `import gpuguard` does so for you"),
+    _sign("config-invalid", ERROR, r"Invalid value \(.{0,200}?\) for configuration variable",
+          "a Theano setting has a value that Theano refuses", "often an inline comment, quotes or capitals",
+          "put comments on their own line; `gpuguard doctor` names the line"),
+    _sign("config-invalid", ERROR, "File contains no section headers", "the rc file does not start with a section",
+          "`[global]` is missing, or a byte-order mark hides it", "start it with `[global]`, and save it as plain ASCII"),
+    _sign("config-invalid", ERROR, "Duplicate(Option|Section)Error", "the rc file repeats a key or a section", "",
+          "keep one of them"),
+    _sign("import-order", ERROR, "Can't change the value of this config parameter",
+          "a setting such as `device` was assigned after Theano was imported", "",
+          "set it in THEANO_FLAGS, or with `gpuguard.configure`, before the import"),
+    _sign("config-ignored", WARNING, r"Theano does not recognise this flag: [\w.]", "Theano ignores one of THEANO_FLAGS",
+          "it is misspelt, or belongs to another version", "`gpuguard doctor` gives the right spelling"),
+    # pygpu
+    _sign("pygpu", ERROR, r"version [`']GLIBC_(?P<glibc>[\d.]+)' not found",
+          "a binary needs glibc {glibc}, which is newer than the system's", "Theano may report this as pygpu being too old",
+          "install a pygpu built for this system, or build libgpuarray from source"),
+    _sign("pygpu", ERROR, r"could not be imported or is too old \(version 0\.6",
+          "Theano 0.9 could not use pygpu", "candidates: pygpu 0.7, which is too new, not too old; pygpu missing for "
+          "this Python; or an import error that Theano hides",
+          "pair Theano 0.9 with pygpu 0.6, or Theano 1.0 with pygpu 0.7; " + _DOCTOR),
+    _sign("pygpu", ERROR, r"pygpu was configured but could not be imported(?! or is too old \(version 0\.6)",
+          "Theano could not import pygpu", "candidates: it is not installed for this Python, or its import fails and "
+          "Theano hides why", "conda install -c conda-forge pygpu; " + _DOCTOR),
+    _sign("pygpu", ERROR, "Wrong major API version for gpuarray|libgpuarray is not in sync|version of pygpu.{0,30}too old",
+          "this pygpu does not match this Theano", "0.8 works with no release, 0.9 needs pygpu 0.6, and 1.0 needs 0.7",
+          "install Theano 1.0.5 with pygpu 0.7"),
+    # Libraries, driver and devices
+    _sign("library-not-found", ERROR, r'Could not load "(?P<name>(nvrtc|cublas)64_\d+\.dll)', "pygpu cannot load {name}",
+          "candidates: CUDA's bin folder is not on PATH (that name is only the last one tried), or CUDA 10 and newer "
+          "name the file otherwise, as in nvrtc64_101_0.dll",
+          "add %CUDA_PATH%\\bin to PATH; if the file there has another name, copy it to this one"),
+    _sign("no-gpu", ERROR, r'Could not load "(lib|nv)cuda\.', "the NVIDIA driver's library cannot be loaded",
+          "candidates: no driver is installed, or only libcuda.so.1 is, without the unversioned link", _DOCTOR),
+    _sign("library-not-found", ERROR, r'Could not load "(?P<name>lib(nvrtc|cublas|OpenCL)[\w.]*)',
+          "pygpu cannot load {name}", "it opens that exact name, through the dynamic loader alone",
+          "put a folder that holds that name on LD_LIBRARY_PATH"),
+    _sign("library-not-found", ERROR, "Missing Blas library", "pygpu found no BLAS for the device", "",
+          "put cuBLAS (CLBlast, for OpenCL) on the library path"),
+    _sign("library-not-found", ERROR, r"(?P<name>libamdlibm\.so)[.\d]*: cannot open|cannot find -lamdlibm",
+          "AMD's libm cannot be loaded", "`lib.amdlibm=True` links it into modules for the CPU, scalar ones included",
+          "set `lib.amdlibm=False`, or put its folder on LD_LIBRARY_PATH"),
+    _sign("library-not-found", ERROR, r"(?P<name>lib(cu|nv|gpuarray)\w*\.so[.\d]*): cannot open shared object",
+          "{name} cannot be found", "candidates: its folder is not on LD_LIBRARY_PATH; a cached module was built with an "
+          "earlier toolkit; or two toolkits are on the link path", _DOCTOR),
+    _sign("broken-library", ERROR, r"(?P<name>lib[\w-]+\.so[.\d]*): (file too short|invalid ELF header)",
+          "{name} is truncated or is not a library", "", "reinstall it"),
+    _sign("toolkit-newer-than-driver", ERROR, "UNSUPPORTED_PTX_VERSION", "NVRTC is newer than the driver",
+          "a driver cannot compile PTX from a later toolkit",
+          "put an NVRTC no newer than the CUDA version in `nvidia-smi` first on LD_LIBRARY_PATH, or update the driver"),
+    _sign("toolkit-newer-than-driver", ERROR, "driver version is insufficient", "the CUDA runtime is newer than the driver",
+          "", "update the driver, or use an older toolkit"),
+    _sign("toolkit-older-than-gpu", ERROR, "NVRTC_ERROR_INVALID_OPTION", "NVRTC does not know this GPU's architecture",
+          "candidates: NVRTC is older than the GPU, or so new that it has dropped it",
+          "put an NVRTC that supports the GPU first on LD_LIBRARY_PATH; " + _DOCTOR),
+    _sign("toolkit-older-than-gpu", ERROR, r"(Value|Unsupported gpu architecture) '(sm|compute)_(?P<number>\d+)'",
+          "nvcc does not know the architecture sm_{number}",
+          "candidates: the toolkit is older than the GPU, or so new that it has dropped it",
+          "install a toolkit that supports the GPU"),
+    _sign("stale-cache", ERROR, "invalid device function", "a kernel was built for another GPU architecture",
+          "candidates: the cache is shared between different GPUs, or `nvcc.flags` names the wrong `-arch`", _PURGE),
+    _sign("no-such-device", ERROR, "invalid device ordinal|Bad device number|(Platform|Device) ID out of range",
+          "the configured device does not exist", "GPUs are numbered from 0, among those in CUDA_VISIBLE_DEVICES",
+          "set `device=cuda0`, or for OpenCL a platform and device that `clinfo -l` lists"),
+    _sign("no-gpu", ERROR, "no CUDA-capable device is detected|CUDA_ERROR_NO_DEVICE", "no GPU is visible",
+          "candidates: CUDA_VISIBLE_DEVICES is empty or names no GPU; a container was started without GPUs; or the "
+          "machine has none", "check CUDA_VISIBLE_DEVICES and `nvidia-smi -L`"),
+    _sign("gpus-taken", ERROR, r"devices? (are|is/are|is) busy or unavailable|CUDA_ERROR_DEVICE_UNAVAILABLE|"
+          "cuDevicePrimaryCtxRetain: CUDA_ERROR_OUT_OF_MEMORY|there is only .{0,12} MB of free GPU memory",
+          "the GPU is taken", "it is full, or another process holds it in exclusive mode",
+          "set no device, so that gpuguard takes a free one; or wait"),
+    _sign("gpus-taken", ERROR, "No cuda device available", "pygpu could open none of the GPUs",
+          "candidates: every GPU is taken, or none suits this CUDA", _DOCTOR),
+    _sign("gpus-taken", ERROR, r"Trying to preallocate (?P<asked>\d+) MB of GPU memory while only (?P<free>\d+)",
+          "`gpuarray.preallocate` asks for {asked} MB, and {free} MB are free", "", "lower it, or remove it"),
+    _sign("forked-worker", ERROR, "You can't initialize the GPU in a subprocess",
+          "Theano refuses the GPU because the parent process started one", "it inherits THEANO_GPU_IS_ALREADY_ACTIVE",
+          _REPAIRED + "remove that variable from the child's environment"),
+    _sign("wrong-arithmetic", ERROR, "does not give good results for reduction",
+          "the old backend's sums are wrong on this GPU",
+          "Theano blames the driver, but on recent GPUs the likely cause is its own reduction code, which predates Volta",
+          _NEW_BACKEND),
+    # cuDNN
+    _sign("cudnn-mismatch", ERROR, r"The header is version (?P<header>\d+) while the library is version (?P<library>\d+)",
+          "cuDNN's header is version {header}, but its library is {library}", "two copies of cuDNN are installed",
+          "point `dnn.include_path`, `dnn.library_path` and LD_LIBRARY_PATH at the same copy"),
+    _sign("cudnn-mismatch", ERROR, "The header is from one version, but we link with a different",
+          "cuDNN's header and library differ", "two copies of cuDNN are installed",
+          "point `dnn.include_path`, `dnn.library_path` and LD_LIBRARY_PATH at the same copy"),
+    _sign("cudnn-mismatch", ERROR, "cudnnSetFilterNdDescriptor_v4", "cuDNN 6 or newer is too new for the old backend",
+          "it removed the `_v4` functions", "install cuDNN 5.1, or " + _NEW_BACKEND),
+    _sign("cudnn-convolution", ERROR, r"(CUDNN_CONVOLUTION_\w+_LIMIT|cudnnGetConvolution\w+Algorithm)' was not declared",
+          "Theano's cuDNN convolutions do not compile against cuDNN 8 or newer",
+          "cuDNN 8 removed the functions that choose their algorithm",
+          "import gpuguard with repairs on, or set `optimizer_excluding=conv_dnn`; convolutions then use cuBLAS"),
+    _sign("cudnn-missing", ERROR, r"cudnn\.h'?: No such file|'cudnn\.h' file not found", "the compiler cannot find cudnn.h", "",
+          "set `dnn.include_path` and `dnn.library_path` to cuDNN's folders"),
+    _sign("cudnn-missing", ERROR, "Could not (find|load) cudnn library", "Theano cannot find the cuDNN library",
+          "it asks `ctypes.util.find_library`, which may not read LD_LIBRARY_PATH",
+          "add cuDNN's folder to LIBRARY_PATH, or set `dnn.base_path`"),
+    # Compilers
+    _sign("nvcc", ERROR, "nvcc compiler not found on|but nvcc was not found", "the old backend could not use nvcc",
+          "candidates: nvcc is not on PATH (sudo resets it); or it is CUDA 11 or newer, too new for Theano to parse "
+          "its `--version`", "put CUDA 10.2 or older on PATH, or " + _NEW_BACKEND),
+    _sign("nvcc", ERROR, 'identifier "cudaThread(Synchronize|Exit)" is undefined|"cudaDeviceProp" has no member',
+          "this CUDA is too new for the old backend", "it has removed runtime calls that Theano 0.9 makes", _NEW_BACKEND),
+    _sign("host-compiler", ERROR, "'memcpy' was not declared in this scope",
+          "CUDA 7.5 cannot compile the string.h of glibc 2.23 or newer", "", "set `nvcc.flags=-D_FORCE_INLINES`"),
+    _sign("host-compiler", ERROR, r"unsupported GNU version|of the host compiler \(.{0,30}\) is not supported",
+          "nvcc rejects the host compiler as too new", "", "install an older one, and name it in `nvcc.compiler_bindir`"),
+    _sign("host-compiler", ERROR, r"Cannot find compiler 'cl\.exe'|cannot find a supported version of Microsoft Visual",
+          "nvcc cannot find a Visual C++ that it supports", "on Windows it cannot use MinGW",
+          "set `nvcc.compiler_bindir` to the folder of cl.exe"),
+    _sign("host-compiler", ERROR, r"need a c\+\+ compiler|g\+\+ not (detected|available)", "Theano has no C++ compiler", "",
+          "install g++, and do not set `cxx` to nothing"),
+    _sign("host-compiler", ERROR, r"Python\.h: No such file", "Python's headers are not installed", "",
+          "install them, as with `apt install python3-dev`"),
+    # Symptoms, shown only when no cause is recognised
+    _sign("start-failed", ERROR, "Could not initialize pygpu|CUDA is installed, but device|ERROR: Not using GPU",
+          "the GPU did not start, and Theano went on with the CPU", "the log does not show a known cause",
+          "run `gpuguard doctor` on that machine"),
+    _sign("compile-failed", ERROR, r"Compilation failed \(return status|nvcc return status", "a module failed to compile",
+          "the log does not show a known cause", "run it under gpuguard, which picks out the compiler's first error"),
+    # Warnings
+    _sign("cache-lock", WARNING, "Waiting for existing lock by", "Theano waited for the lock on its compile cache",
+          "candidates: another program is compiling, or one was interrupted and left the cache in a bad state",
+          "give each program its own `base_compiledir`; if none is running, " + _PURGE),
+    _sign("stale-cache", WARNING, ("Mapped name None to device cuda", "device ?= ?cpu"),
+          "a GPU was started although the device is the CPU", "candidates: a bad compile cache, or `init_gpu_device`", _PURGE),
+    _sign("fastmath-pow", WARNING, ("fastmath ?= ?True", "[:=] ?(nan|NaN)"), "the NaN may come from `nvcc.fastmath`",
+          "on the old backend it makes `pow` of a negative base NaN", "set `nvcc.fastmath=False`"),
+    # Harmless
+    _sign("harmless", NOTE, "Overriding existing lock by dead process", "`Overriding existing lock by dead process` is harmless",
+          "an earlier run was interrupted while it compiled"),
+    _sign("harmless", NOTE, r"DEBUG: nvcc STDOUT|Creating library.{0,400}?and object",
+          "`DEBUG: nvcc STDOUT` and `Creating library` are harmless",
+          "they are the linker's chatter while the compile cache fills, which takes minutes the first time", "wait"),
+    _sign("harmless", NOTE, "Your cuDNN version is more recent than", "`Your cuDNN version is more recent` is harmless in itself",
+          "Theano 1.0 says so from cuDNN 7.2, and works up to 7.6; from cuDNN 8 only its convolutions fail"),
+    _sign("harmless", NOTE, "The cuda backend is deprecated", "`The cuda backend is deprecated` is harmless",
+          "Theano 0.9 always says so"),
+    _sign("harmless", NOTE, r"WARNING \(theano\.tensor\.blas\)", "the warnings from `theano.tensor.blas` are harmless on a GPU",
+          "they concern matrix products on the CPU"),
+    _sign("harmless", NOTE, "Disabled by dnn.enabled flag", "`Can not use cuDNN` is harmless here: `dnn.enabled` turns it off"),
+    _sign("harmless", NOTE, ("GpuElemwise", "Used the cpu"), "`Used the cpu` is a false alarm: the graph is on the GPU",
+          "the tutorial's test takes a `GpuElemwise` for a host `Elemwise`"),
+    _sign("harmless", NOTE, r"Mapped name \w+ to device|Using gpu device \d", "Theano opened a GPU"),
+]
+_SYMPTOMS = ("start-failed", "compile-failed")
+_SONAME = r"lib(cudart|cublas)\.so\.(\d+(?:\.\d)?)(?=[]:=])"
+_CURLY_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"', "\\'": "'", '\\"': '"', "&quot;": '"', "&#39;": "'"}
+
+
+def squeeze(text: str) -> str:
+    for curly, straight in _CURLY_QUOTES.items():
+        text = text.replace(curly, straight)
+    return "".join(text.split())
+
+
+class Recogniser:
+    """Takes squeezed text piece by piece, and keeps only what matched."""
+
+    def __init__(self) -> None:
+        patterns = {pattern for signature in SIGNATURES for pattern in signature.patterns}
+        self._pending = {pattern: re.compile(pattern.replace(" ?", "").replace(" ", "")) for pattern in patterns}
+        self._matched: Dict[str, Dict[str, Any]] = {}
+        self._sonames: Dict[str, str] = {}
+
+    def feed(self, text: str) -> None:
+        for pattern, compiled in list(self._pending.items()):
+            found = compiled.search(text)
+            if found:
+                self._matched[pattern] = found.groupdict()
+                del self._pending[pattern]
+        for kind, version in re.findall(_SONAME, text):
+            self._sonames.setdefault(kind, version)
+
+    def findings(self) -> List[Finding]:
+        found = [Finding(each.rule, each.severity, each.message.format(**self._matched[each.patterns[-1]]), each.why,
+                         each.help)
+                 for each in SIGNATURES if all(pattern in self._matched for pattern in each.patterns)]
+        mixed = self._mixed_sonames()
+        found += [mixed] if mixed else []
+        if any(each.rule not in _SYMPTOMS for each in errors_in(found)):
+            found = [each for each in found if each.rule not in _SYMPTOMS]
+        return root_cause_first(found)
+
+    def _mixed_sonames(self) -> Optional[Finding]:
+        families = [tables.families(kind, version_tuple(version)) for kind, version in self._sonames.items()]
+        if len(families) < 2 or frozenset.intersection(*families):
+            return None
+        names = " and ".join(f"lib{kind}.so.{version}" for kind, version in sorted(self._sonames.items()))
+        return Finding("mixed-toolkits", ERROR, f"{names} come from different toolkits",
+                       "candidates: both are on the link path, in which case purging the cache does not help; or the "
+                       "cache is stale", _DOCTOR)
+
+
+def recognise(text: str) -> List[Finding]:
+    recogniser = Recogniser()
+    recogniser.feed(squeeze(text))
+    return recogniser.findings()

@@ -1,0 +1,212 @@
+"""gpuguard's pytest plugin. It lives outside the package, and imports it only when a run asks for it."""
+import contextlib
+import sys
+from collections import Counter
+from typing import Any, Dict, Iterator, List, Optional
+
+import pytest
+
+MODES = ("auto", "predict", "require")
+
+
+def pytest_addoption(parser: Any) -> None:
+    group = parser.getgroup("gpuguard")
+    group.addoption("--gpuguard", choices=MODES, default=None,
+                    help="auto: use a GPU if there is one, else predict; predict: always predict; "
+                         "require: start the GPU before collection, and fail without one")
+    group.addoption("--gpuguard-all", action="store_true", help="guard every test, with or without the fixture")
+    group.addoption("--gpuguard-cudnn", action="store_true", help="predict for a GPU with cuDNN")
+
+
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line("markers", "gpu_allow(*entries): accept these ops, rules or file.py:line in this test")
+    config.addinivalue_line("markers", "needs_gpu: skip this test unless Theano is on a GPU")
+    config.pluginmanager.register(_Summary(), "gpuguard-summary")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> None:
+    """A conftest may import Theano, so the options act before it is loaded."""
+    _begin(early_config, early_config.known_args_namespace)
+
+
+def pytest_sessionstart(session: Any) -> None:
+    _begin(session.config, session.config.option)
+
+
+def _load(config: Any) -> Any:
+    """gpuguard's settings. Unless the suite has imported it too, it acts only inside guarded tests."""
+    if "gpuguard" not in sys.modules:
+        from gpuguard import allowlist, settings
+        settings.armed = False
+        root = str(getattr(config, "rootpath", None) or config.rootdir)
+        settings.use_project_file(allowlist.find_file() or allowlist.nearest_file(root))
+    return __import__("gpuguard.settings").settings
+
+
+def _begin(config: Any, option: Any) -> None:
+    if getattr(config, "_gpuguard_begun", False) or not (option.gpuguard or option.gpuguard_all):
+        return
+    config._gpuguard_begun = True
+    settings = _load(config)
+    if option.gpuguard == "require":
+        problem = _start(settings, predict=False)
+        if problem:
+            raise pytest.UsageError(f"--gpuguard=require, but Theano is not on a GPU: {problem}")
+    else:
+        _start(settings, predict=option.gpuguard == "predict" or settings.WITHOUT_GPU, strictly=True)
+
+
+def _start(settings: Any, predict: Any, strictly: bool = False) -> Optional[str]:
+    """Import Theano on a device, and say what is wrong if it is not on one."""
+    from gpuguard import GpuGuardError, Report
+    from gpuguard.startup.state import state
+    with _layer(settings, {"predict": predict}):
+        try:
+            __import__("theano")
+        except (GpuGuardError, ImportError) as error:
+            if strictly:
+                raise pytest.UsageError(f"gpuguard: {error}")
+            return str(error)
+    return None if state.backend() else str(Report(state.why_on_cpu(), checked=False))
+
+
+@contextlib.contextmanager
+def _layer(settings: Any, options: Dict[str, Any]) -> Iterator[None]:
+    """Settings for every thread. Whatever the process's level, a fallback fails a guarded test."""
+    from gpuguard.graph import presence
+    layer = dict(options, level="strict" if settings.current({}).level == "strict" else "raise")
+    settings.process_layers.append(layer)
+    try:
+        presence.hold(layer, bool(layer["predict"]))
+        yield
+    finally:
+        settings.process_layers[:] = [each for each in settings.process_layers if each is not layer]
+        presence.hold(layer, False)
+        __import__("gpuguard.startup.state").startup.state.state.follow_settings()
+
+
+class GpuGuard:
+    """What the ``gpu_guard`` fixture gives.
+
+    :ivar reports: the :class:`gpuguard.Report` of each function that the test has compiled or checked.
+    """
+
+    def __init__(self) -> None:
+        self.reports: List[Any] = []
+        self._errors: List[Any] = []
+
+    def _observe(self, report: Any, error: Any) -> None:
+        if report.function:
+            self.reports.append(report)
+        if error is not None:
+            self._errors.append(error)
+
+    @property
+    def predicted(self) -> bool:
+        """Whether placement is predicted, not observed on a device."""
+        from gpuguard import settings
+        from gpuguard.graph import checking
+        return checking.predicts(settings.current())
+
+    def check(self, fn: Any) -> Any:
+        """Check a function that was compiled earlier, and return its report."""
+        __tracebackhide__ = True
+        import gpuguard
+        return gpuguard.check(fn)
+
+    def assert_on_gpu(self, op: str, fn: Any = None) -> None:
+        """Fail unless this op is on the GPU in ``fn``, or in a function that the test has compiled or checked.
+
+        ``op`` is a class name, with or without ``Gpu`` (``"GpuDot22"``, ``"Dot22"``), a family (``"Dot"``,
+        ``"Conv"``), or a scalar op (``"Tanh"``).
+        """
+        __tracebackhide__ = True
+        import gpuguard
+        reports = self.reports if fn is None else [gpuguard.inspect(fn)]
+        names = sorted({name for report in reports for name in report.gpu_ops})
+        wanted = _FAMILIES.get(op.lower(), [op.lower()])
+        if not any(name.lower() in (each, "gpu" + each, "gpudnn" + each) for name in names for each in wanted):
+            pytest.fail(f"{op} is not on the GPU; these are: {', '.join(names) or 'none'}")
+
+
+_FAMILIES = {"dot": ["dot22", "gemm", "gemv", "ger", "gemmbatch"], "conv": ["conv", "corrmm", "corr3dmm"],
+             "sum": ["careduce", "careducecuda", "careducecpy", "reduction"]}
+
+
+@pytest.fixture
+def gpu_guard(request: Any) -> Iterator[GpuGuard]:
+    """Check every Theano function that the test compiles. Without a GPU, placement is predicted."""
+    settings, option = _load(request.config), request.config.option
+    from gpuguard import policy
+    allow = [entry for marker in request.node.iter_markers("gpu_allow") for each in marker.args
+             for entry in settings.layer(allow=each)["allow"]]
+    layer = settings.layer(allow=allow, cudnn=option.gpuguard_cudnn or None)
+    always = option.gpuguard == "predict" or settings.current({}).predict is True
+    layer["predict"] = option.gpuguard != "require" and (always or settings.WITHOUT_GPU)
+    guard = request.node._gpu_guard = GpuGuard()
+    policy.observers.append(guard._observe)
+    try:
+        with _layer(settings, layer):
+            yield guard
+    finally:
+        policy.observers.remove(guard._observe)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: Any) -> None:
+    if item.get_closest_marker("needs_gpu"):
+        settings = _load(item.config)
+        problem = _start(settings, predict=settings.current({}).predict or settings.WITHOUT_GPU)
+        if problem:
+            pytest.skip("needs a GPU: " + problem.partition("\n")[0])
+    names = getattr(item, "fixturenames", None)
+    if names is not None and (item.config.option.gpuguard_all or "gpu_guard" in names):
+        # First, so that what the test's other fixtures compile is checked too.
+        names[:] = ["gpu_guard"] + [name for name in names if name != "gpu_guard"]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: Any) -> Iterator[None]:
+    outcome: Any = yield
+    result, guard = outcome.get_result(), getattr(item, "_gpu_guard", None)
+    if guard is None or (result.when == "setup" and result.passed):
+        return
+    errors, guard._errors = guard._errors, []
+    if errors and (result.passed or (result.skipped and not hasattr(result, "wasxfail"))):
+        result.outcome = "failed"
+        result.longrepr = "\n\n".join(f"gpuguard.{type(each).__name__}, caught by the code under test: {each}"
+                                      for each in errors)
+    if result.when == "teardown":
+        # Plain data on the report, which pytest-xdist carries to the controller.
+        result.gpuguard = [[each.device or "", each.checked, [found.severity for found in each.findings]]
+                           for each in guard.reports if each.counts or not each.checked]
+        del item._gpu_guard
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self._tests = 0
+        self._functions: List[Any] = []
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if hasattr(report, "gpuguard"):
+            self._tests += 1
+            self._functions += report.gpuguard
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self._tests:
+            return
+        checked = [each for each in self._functions if each[1]]
+        totals = Counter(severity for each in checked for severity in each[2])
+        devices = "; ".join(sorted({each[0] for each in checked}))
+        skipped = len(self._functions) - len(checked)
+        terminalreporter.write_line(
+            f"gpuguard: checked {_count(len(checked), 'function')} in {_count(self._tests, 'test')}" +
+            (f" ({devices})" if devices else "") +
+            f": {_count(totals['error'], 'error')}, {_count(totals['warning'], 'warning')}" +
+            (f"; {skipped} could not be checked" if skipped else ""))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")
