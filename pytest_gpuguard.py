@@ -2,7 +2,7 @@
 import contextlib
 import sys
 from collections import Counter
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Any, Dict, Generator, Iterator, List, Optional
 
 import pytest
 
@@ -167,8 +167,8 @@ def pytest_runtest_setup(item: Any) -> None:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item: Any) -> Iterator[None]:
-    outcome: Any = yield
+def pytest_runtest_makereport(item: Any) -> Generator[None, Any, None]:
+    outcome = yield
     result, guard = outcome.get_result(), getattr(item, "_gpu_guard", None)
     if guard is None or (result.when == "setup" and result.passed):
         return

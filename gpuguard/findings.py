@@ -25,12 +25,13 @@ class Finding:
     """
 
     def __init__(self, rule: str, severity: str, message: str, why: str = "", help: str = "", *,
-                 op: Optional[str] = None, ops: Sequence[str] = (), file: Optional[str] = None,
-                 line: Optional[int] = None, source: Optional[str] = None, accept: Sequence[str] = ()) -> None:
+                 op: Optional[str] = None, ops: Optional[Sequence[str]] = None, file: Optional[str] = None,
+                 line: Optional[int] = None, source: Optional[str] = None,
+                 accept: Optional[Sequence[str]] = None) -> None:
         self.rule, self.severity, self.message, self.why, self.help = rule, severity, message, why, help
         self.op, self.ops = op, list(ops or ([op] if op else []))
         self.file, self.line, self.source = file, line, source
-        self.accept = list(accept)
+        self.accept = list(accept or ())
         self.share: Optional[float] = None
         self._sites: List[Tuple[str, str, str]] = []  # (file, op or rule, source) of each cause, for `--accept`
         self._picture: Any = None

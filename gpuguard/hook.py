@@ -13,6 +13,8 @@ from .patching import wrap
 from .runtime import progress
 from .startup.state import state
 
+__tracebackhide__ = True  # pytest shows the user's frames, not these
+
 # Theano's files that only pass a compile on. A call from any other file of Theano's is internal.
 _MACHINERY = ("function_module.py", "function.py", "pfunc.py", "debugmode.py", "graph.py", "pkl_utils.py",
               "configparser.py")

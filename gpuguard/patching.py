@@ -2,6 +2,7 @@
 import functools
 from typing import Any, Callable, List, Tuple
 
+__tracebackhide__ = True  # pytest shows the user's frames, not these
 _ABSENT = object()
 
 

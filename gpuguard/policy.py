@@ -10,6 +10,8 @@ from .render import text
 from .rules import RULES
 from .settings import Settings
 
+__tracebackhide__ = True  # pytest shows the user's frames, not these
+
 logger = logging.getLogger("gpuguard")
 logger.addHandler(logging.NullHandler())
 

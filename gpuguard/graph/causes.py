@@ -39,7 +39,7 @@ _BY_OP = {
                        "write it with `theano.tensor` ops"),
     "RepeatOp": ("`T.repeat` with a vector of counts has no GPU form",
                  "pass `np.repeat(np.arange(n), counts)` in as an input, and index with it: `x[rows]`"),
-    "ConvOp": ("`theano.tensor.nnet.conv.conv2d` is the legacy convolution, which the new backend does not move",
+    "ConvOp": ("`theano.tensor.nnet.conv.conv2d` is the legacy convolution, which the new backend refuses",
                "use `theano.tensor.nnet.conv2d`"),
 }
 _NEEDS_CUDNN = {

@@ -5,8 +5,8 @@ import threading
 import weakref
 from typing import Any, List, NamedTuple, Optional
 
-from .. import frames, theanos
-from ..findings import NOTE, Finding, Report, unchecked
+from .. import frames, policy, theanos
+from ..findings import WARNING, Finding, Report, unchecked
 from ..frames import Place
 from ..render.text import short_path
 from ..settings import WITHOUT_GPU, Settings
@@ -14,7 +14,7 @@ from ..startup.state import state
 from . import presence
 from .causes import Target
 from .judge import Judgement
-from .walk import Node, every_node, walk
+from .walk import Node, every_node, walk, without_collections
 
 CUDNN_CONVOLUTIONS = ("GpuDnnConv", "GpuDnnConvGradW", "GpuDnnConvGradI")
 
@@ -92,10 +92,11 @@ def observe(function: Any, options: Settings) -> Judgement:
     is_opencl = "opencl" in backend.device
     target = Target(backend.name, f"{backend.device}, {backend.model}", predicted=False, opencl=is_opencl,
                     cudnn=bool(theanos.cudnn_version()) and not is_opencl, fastmath=theanos.uses_fastmath())
-    nodes = walk(maker.fgraph)
-    moved = any(output.on_gpu and node.op != "GpuFromHost" for node in nodes for output in node.outputs)
-    return Judgement(nodes, target, options.allow, name=origin.name, compiled_at=origin.place,
-                     runs_c=_runs_c(maker.linker), has_gpu_passes=moved or theanos.selects_gpu_passes(maker.mode))
+    with without_collections():
+        nodes = walk(maker.fgraph)
+        moved = any(output.on_gpu and node.op != "GpuFromHost" for node in nodes for output in node.outputs)
+        return Judgement(nodes, target, options.allow, name=origin.name, compiled_at=origin.place,
+                         runs_c=_runs_c(maker.linker), has_gpu_passes=moved or theanos.selects_gpu_passes(maker.mode))
 
 
 def predicted_report(origin: Origin, options: Settings) -> Report:
@@ -115,7 +116,7 @@ def predicted_report(origin: Origin, options: Settings) -> Report:
     except Exception as error:
         return Report([unchecked(f"`{origin.name}`", error)], checked=False, predicted=True, function=origin.name,
                       device=device)
-    report.findings += _convolutions_by_name(nodes)
+    report.findings += policy.unaccepted(_convolutions_by_name(nodes), options)
     return report
 
 
@@ -132,7 +133,7 @@ def cudnn_convolution(node: Any, severity: str, which_cudnn: str) -> Finding:
 
 def _convolutions_by_name(nodes: List[Node]) -> List[Finding]:
     named = [node for node in every_node(nodes) if node.op in CUDNN_CONVOLUTIONS]
-    return [cudnn_convolution(node.source, NOTE, "cuDNN 8 or newer") for node in named[:1]]
+    return [cudnn_convolution(node.source, WARNING, "cuDNN 8 or newer") for node in named[:1]]
 
 
 def _runs_c(linker: Any) -> bool:

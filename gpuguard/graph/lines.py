@@ -68,7 +68,7 @@ def _twin(node: Any) -> Any:
 
 def of_variable(variable: Any) -> Optional[Place]:
     for stack in _stacks(variable):
-        place = frames.users_place(reversed(stack))
+        place = frames.users_place(entry for entry in reversed(stack) if entry[2] != "make_node")
         # A gradient built before `keep_traces` points at `T.grad`, which says nothing.
         if place and not any(entry[2] == "access_term_cache" for entry in stack):
             return place

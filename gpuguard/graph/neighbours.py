@@ -3,7 +3,7 @@ from collections import OrderedDict
 from typing import Any, Dict, List, NamedTuple, Tuple
 
 from ..findings import Finding
-from .placement import COPY
+from .placement import COPY, GPU
 from .walk import COMPUTED, CONSTANT, Node
 
 _MOST_NODES, _MOST_NEIGHBOURS = 8, 3
@@ -16,9 +16,11 @@ class Picture(NamedTuple):
 
 def attach(nodes_of: Dict[Finding, List[Node]], place: Dict[Node, str]) -> None:
     readers: Dict[Any, List[Node]] = {}
-    for node in place if nodes_of else ():
+    shown = {node for nodes in nodes_of.values() for node in nodes}
+    for node in place if shown else ():
         for variable in node.inputs:
-            readers.setdefault(variable, []).append(node)
+            if variable.owner is None or place[variable.owner] != GPU or variable.owner in shown:
+                readers.setdefault(variable, []).append(node)
     for finding, nodes in nodes_of.items():
         finding._picture = _around(nodes[:_MOST_NODES], place, readers) if nodes else None
 

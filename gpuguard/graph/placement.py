@@ -59,7 +59,7 @@ class Placement:
         self._from_gpu: Set[Variable] = set()
         self._stretches: List[Stretch] = []
         self._visit(nodes, False)
-        position = {node: index for index, node in enumerate(self.place)}
+        position = {node: index for index, node in enumerate(self.place) if self.place[node] == CPU}
         self.stretches = [stretch for stretch in self._stretches if not stretch.merged_into]
         for stretch in self.stretches:
             stretch.nodes.sort(key=position.__getitem__)
@@ -82,7 +82,8 @@ class Placement:
         for node in nodes:
             held = self._result(node)
             for output in node.outputs:
-                self._holds[output] = held
+                if held != DATA or output.is_integer:  # any other variable is taken to hold data
+                    self._holds[output] = held
             on_gpu = any(variable.on_gpu for variable in node.inputs + node.outputs)
             if node.inner is not None:
                 self._container(node, on_gpu, in_loop)
@@ -156,7 +157,7 @@ class Placement:
 
     def _container(self, node: Node, on_gpu: bool, in_loop: bool) -> None:
         self.place[node] = GPU if on_gpu else BOOKKEEPING
-        for inner, outer in node.arguments.items():
+        for inner, outer in node.arguments:
             self._holds[inner] = self._held(outer)
         known = len(self._stretches)
         self._visit(node.inner or [], in_loop or node.is_loop)

@@ -23,9 +23,7 @@ class _FailedPasses(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.ERROR:
             return True
-        error = sys.exc_info()[1]
-        if "ConvOp does not work" not in str(error):  # Theano's way to refuse that op, on a real GPU too
-            self.failures.append(f"{record.getMessage().strip()}: {error!r}")
+        self.failures.append(f"{record.getMessage().strip()}: {sys.exc_info()[1]!r}")
         return False
 
 
@@ -61,6 +59,10 @@ def place(inputs: List[Any], outputs: List[Any], mode: Any, cudnn: bool) -> Tupl
     with Patches() as patches:
         standin.install(patches, [None], lambda: cudnn)
         _fold_in_python(patches)
+        # These passes raise at a legacy convolution. Left on the host, it gets a finding with its line.
+        for passes in (theano.gpuarray.opt.gpu_optimizer, theano.gpuarray.opt.gpu_optimizer2):
+            if "local_gpua_error_convop" in passes._names:
+                patches.set(passes["local_gpua_error_convop"], "transform", lambda *arguments: None)
         log.addFilter(failed)
         try:
             with theanos.gpu_passes(theanos.NEW):

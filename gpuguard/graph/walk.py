@@ -1,5 +1,8 @@
 """Turn a Theano graph, inner graphs included, into the plain nodes that are judged."""
-from typing import Any, Callable, Dict, FrozenSet, Iterator, List, Optional
+import contextlib
+import gc
+import re
+from typing import Any, Callable, Dict, FrozenSet, Iterator, List, Optional, Sequence, Tuple
 
 from .. import theanos
 
@@ -8,6 +11,7 @@ INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
 # Every other type that has no shape, such as random state, sparse matrices and lists, holds array data.
 _SMALL_TYPES = ("Scalar", "SliceType", "NoneTypeT", "CDataType", "GpuContextType")
 _NONE: FrozenSet[str] = frozenset()
+_single_names: Dict[str, FrozenSet[str]] = {}  # shared, since most nodes of a large graph are element-wise
 
 
 class Variable:
@@ -39,7 +43,7 @@ class Node:
         self.scalar_ops = _NONE if scalar_op is None else _scalar_names(scalar_op)
         self.inner: Optional[List[Node]] = None
         self.is_loop = False
-        self.arguments: Dict[Variable, Variable] = {}  # the outer variable behind an inner input
+        self.arguments: Sequence[Tuple[Variable, Variable]] = ()  # inner inputs, each with its outer variable
         for output in outputs:
             output.owner = self
 
@@ -48,7 +52,7 @@ class Node:
         text = str(self.source.op) if self.source is not None else self.op
         if self.op.endswith("Elemwise") and self.scalar_ops:
             return self.op + "{" + ", ".join(sorted(name.lower() for name in self.scalar_ops)) + "}"
-        return text if text.startswith(self.op) and len(text) < 40 and not set(text) & set(",=") else self.op
+        return text if re.match(r"\w+\{\w+\}$", text) else self.op
 
 
 def node_of(source: Any) -> Node:
@@ -59,6 +63,18 @@ def node_of(source: Any) -> Node:
 def linked_inner_graph(op: Any) -> Any:
     function = theanos.inner_function(op)
     return function and function.maker.fgraph
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """Each full collection visits the whole heap, which would make the walk of a large graph superlinear."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def walk(fgraph: Any, inner_graph: Callable[[Any], Any] = linked_inner_graph) -> List[Node]:
@@ -81,7 +97,8 @@ def scalar_nodes(scalar_op: Any) -> List[Any]:
 def _scalar_names(scalar_op: Any) -> FrozenSet[str]:
     fused = scalar_nodes(scalar_op)
     if not fused:
-        return frozenset([type(scalar_op).__name__])
+        name = type(scalar_op).__name__
+        return _single_names.setdefault(name, frozenset([name]))
     return frozenset(name for node in fused for name in _scalar_names(node.op))
 
 
@@ -104,9 +121,9 @@ def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, V
         if inner is not None:
             inside: Dict[Any, Variable] = {}
             node.inner, node.is_loop = _walk(inner, inner_graph, inside), theanos.is_loop(op)
-            for each, index in zip(inner.inputs, theanos.inner_arguments(op, len(inner.inputs))):
-                if each in inside and index is not None and index < len(node.inputs):
-                    node.arguments[inside[each]] = node.inputs[index]
+            node.arguments = [(inside[each], node.inputs[index])
+                              for each, index in zip(inner.inputs, theanos.inner_arguments(op, len(inner.inputs)))
+                              if each in inside and index is not None and index < len(node.inputs)]
         nodes.append(node)
     return nodes
 

@@ -23,7 +23,7 @@ def svg(picture: Any) -> str:
     for index, (name, place) in enumerate(picture.boxes):
         label = printable(name if len(name) <= _LONGEST_LABEL else name[:_LONGEST_LABEL - 3] + "...")
         # Graphviz reads entities and backslashes in a label, and `<...>` as HTML.
-        label = graphviz.nohtml(label.replace("&", "&amp;").replace("\\", "&#92;").replace('"', "&quot;"))
+        label = graphviz.nohtml(label.replace("&", "&amp;").replace("\\", "\\\\").replace('"', "&quot;"))
         style = {"copy": "filled,dashed", "input": "filled,rounded"}.get(place, "filled")
         graph.node(str(index), label, style=style, fillcolor=COLOURS[place], penwidth="2" if place == "cpu" else "1")
     for start, end in picture.arrows:

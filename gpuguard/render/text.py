@@ -78,7 +78,7 @@ def tally(found: List[Finding]) -> str:
 
 def headline(subject: Report) -> str:
     alarms = [finding for finding in subject.findings if finding.severity != NOTE]
-    if subject.function is None:
+    if subject.function is None or (alarms and not subject.counts):
         if not alarms:
             return "no errors or warnings" if subject.checked else "nothing was checked"
         return printable(alarms[0].message + (f" ({tally(alarms)})" if len(alarms) > 1 else ""))

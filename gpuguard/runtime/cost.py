@@ -77,17 +77,26 @@ def _by_node(function: Any, call: Any, calls: int) -> Tuple[Dict[Any, float], Di
 
     with replay.node_by_node(function, weighing):
         call()
-    runs = []
+    runs, theano = [], sys.modules["theano"]
     with replay.node_by_node(function, waiting) as machines:
-        for _ in range(calls + 1):
-            profile = sys.modules["theano"].compile.profiling.ProfileStats(atexit_print=False)
-            for machine in machines:
-                machine.time_thunks = True
-            call()
-            for machine in machines:
-                machine.update_profile(profile)
-            runs.append(profile.apply_time)
+        was_profiling, theano.config.profile = theano.config.profile, True
+        try:
+            for _ in range(calls + 1):
+                call()
+                profile = _empty_profile(theano.compile.profiling.ProfileStats)
+                for machine in machines:
+                    machine.update_profile(profile)
+                runs.append(profile.apply_time)
+        finally:
+            theano.config.profile = was_profiling
     return {node: float(numpy.median([run[node] for run in runs[1:]])) for node in runs[0]}, sizes, largest[0]
+
+
+def _empty_profile(kind: Any) -> Any:
+    """The constructor demands CUDA_LAUNCH_BLOCKING=1, which slows the whole process and is not needed here."""
+    profile = kind.__new__(kind)
+    vars(profile).update(apply_time={}, apply_callcount={}, apply_cimpl={})
+    return profile
 
 
 def _report(judgement: Judgement, seconds: Dict[Any, float], sizes: Dict[Any, float], largest: int,

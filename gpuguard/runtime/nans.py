@@ -14,6 +14,8 @@ from ..startup.state import state
 from . import replay
 from .finite import all_finite
 
+_MODEL = "keep that op's operands in range (clip them, or add an epsilon), or lower the learning rate"
+
 
 class _Culprit(NamedTuple):
     node: Any  # the first to produce a bad value, or None
@@ -37,10 +39,14 @@ def watch(function: Any, origin: Origin, options: Settings) -> None:
 
         after = [(cell, cell[0]) for cell in [each.storage for each in function.input_storage + function.output_storage]]
         after = [(cell, replay.duplicate(value)) for cell, value in after] if options.level == "warn" else []
+        message = f"call {progress['calls']} of `{origin.name}` gave a NaN or an infinity"
         try:
-            finding = _investigate(function, origin, saved, progress["calls"], not after)
+            finding = _investigate(function, origin, saved, message)
+        except Exception as error:
+            finding = Finding("nan", ERROR, message, f"the search for its origin failed with {repr(error)[:200]}", _MODEL)
         finally:
             replay.restore(saved)
+        finding.why += "" if after else "\nshared variables were put back as they were before this call"
         vars(watched)["is_blameless"] = True
         policy.enforce(Report([finding], function=origin.name), options)
         for cell, value in after:  # the level only warns, so the call stands
@@ -51,11 +57,11 @@ def watch(function: Any, origin: Origin, options: Settings) -> None:
     watched = function.fn = replay.Watched(function.fn, call)
 
 
-def _investigate(function: Any, origin: Origin, saved: replay.Snapshot, number: int, rolls_back: bool) -> Finding:
+def _investigate(function: Any, origin: Origin, saved: replay.Snapshot, message: str) -> Finding:
     replay.restore(saved)
     culprit = _search(function)
     replay.restore(saved)
-    node, message = culprit.node if culprit else None, f"call {number} of `{origin.name}` gave a NaN or an infinity"
+    node = culprit.node if culprit else None
     if culprit and node is None:
         name = f"`{culprit.bad_input.name}`" if culprit.bad_input.name else "an input or a shared variable"
         why, cure = f"{name} held one before the call", "check the data, and whatever sets that value"
@@ -69,22 +75,17 @@ def _investigate(function: Any, origin: Origin, saved: replay.Snapshot, number: 
         why += "\nthe same call was finite when it was replayed, so the fault is not repeatable"
     if node is not None:
         message += f"; {node_of(node)} was the first to produce one"
-    if rolls_back:
-        why += "\nshared variables were put back as they were before this call"
     place = (lines.of_node(node) if node is not None else None) or origin.place
     file, line, source = place or (None, None, None)
     return Finding("nan", ERROR, message, why, cure, op=type(node.op).__name__ if node is not None else None,
                    file=file, line=line, source=source)
 
 
-_MODEL = "keep that op's operands in range (clip them, or add an epsilon), or lower the learning rate"
-
-
 def _compare_with_cpu(function: Any, origin: Origin) -> Any:
     try:
         culprit = _search_on_cpu(function, origin)
     except Exception as error:
-        return f"the same step could not be run on the CPU ({type(error).__name__})", _MODEL, None
+        return f"the same step could not be run on the CPU ({type(error).__name__}: {str(error)[:200]})", _MODEL, None
     if culprit:
         return "the same step on the CPU is not finite either, so the fault is in the model", _MODEL, culprit.node
     is_fastmath = theanos.uses_fastmath() and (state.backend() or [None])[0] == theanos.OLD
@@ -158,7 +159,7 @@ def _search_on_cpu(function: Any, origin: Origin) -> Optional[_Culprit]:
         on_host.update(zip(node.outputs, inputs if is_copy else node.clone_with_new_inputs(inputs).outputs))
     mode = theano.compile.mode.get_mode(source.mode).excluding("fusion", "inplace")
     with own_compiles, theanos.gpu_passes(None):
-        inputs = [on_host.get(spec.variable, spec.variable) for spec in source.inputs]
+        inputs = [theano.In(on_host.get(spec.variable, spec.variable)) for spec in source.inputs]
         maker = theano.FunctionMaker(inputs, [on_host.get(each, each) for each in results], mode, on_unused_input="ignore")
         if theanos.has_gpu_variables(maker.fgraph):
             raise NotImplementedError("the graph holds GPU ops that were built by name")

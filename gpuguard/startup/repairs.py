@@ -100,10 +100,10 @@ def _restore_collections() -> None:
 
 
 def _restore_six() -> None:
-    compat, six = sys.modules["theano.compat"], sys.modules["six"]
+    compat, original = sys.modules["theano.compat"], sys.modules["six"]
     if not hasattr(compat, "six") and not os.path.exists(os.path.join(compat.__path__[0], "six.py")):
-        vars(compat)["six"] = sys.modules["theano.compat.six"] = six
-        sys.modules["theano.compat.six.moves"] = six.moves
+        vars(compat)["six"] = sys.modules["theano.compat.six"] = original
+        sys.modules["theano.compat.six.moves"] = original.moves
         _note("`theano.compat.six` was put back", "Theano removed its copy of six, and pylearn2 imports it")
 
 

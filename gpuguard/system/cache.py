@@ -4,6 +4,7 @@ import io
 import os
 import platform
 import re
+import struct
 import time
 from typing import Any, Dict, List, Optional
 
@@ -92,9 +93,10 @@ def _likeness(module: str) -> Any:
             size = os.fstat(file.fileno()).st_size
     except EnvironmentError:
         return module
-    strings = tuple(_NAMES_AND_PATHS.findall(head))
+    first = head.find(b".so")
+    strings = tuple(_NAMES_AND_PATHS.findall(head[max(0, first - 100):head.rfind(b".so") + 600])) if first > 0 else ()
     # Section headers end a whole file, so their offset shows a cut one.
-    is_whole = len(head) > 48 and size > sum(byte << 8 * index for index, byte in enumerate(bytearray(head[40:48])))
+    is_whole = len(head) > 48 and size > struct.unpack("<Q", head[40:48])[0]
     return (strings, is_whole) if size <= _HEAD_BYTES or any(each.startswith(b"lib") for each in strings) else module
 
 

@@ -159,8 +159,9 @@ def of_failed_start(install: Install, config: Configuration, choice: Choice, sai
     told = [each for each in told if each.rule != "start-failed"]
     rules = {each.rule for each in told}
     confirmed = [each for each in errors_in(facts) if each.rule in rules]
-    # A signature guesses from words. Where the facts show an error that comes earlier in the chain, they lead.
-    unconfirmed = [each for each in told if each.rule not in {fact.rule for fact in confirmed}]
+    # A signature that only lists candidates gives way to any error that the facts show.
+    unconfirmed = [each for each in told if each.rule not in {fact.rule for fact in confirmed} and
+                   not (errors_in(facts) and each.why.startswith("candidates"))]
     errors = confirmed + root_cause_first(unconfirmed + [each for each in errors_in(facts) if each not in confirmed])
     if not errors:
         errors = [Finding("start-failed", ERROR, f"Theano could not start `{choice.device or 'cpu'}`",

@@ -88,8 +88,8 @@ def library(kind: str, found: Found) -> Piece:
     families = tables.families(kind, short or full[:2]) if kind in ("cudart", "cublas", "nvrtc") else frozenset()
     version = full if full[:1] == short[:1] or kind == "cuda" or not short else short
     if kind == "nvrtc":  # one soname serves many releases, and a wheel's file has no longer name
-        builtins = _search(real, br"libnvrtc-builtins\.so\.(\d+\.\d+)")
-        version = version_tuple(builtins) or (version[:1] if version == (11, 2) else version)
+        release = _search(real, br"libnvrtc-builtins\.so\.(\d+\.\d+)")
+        version = version_tuple(release) or (version[:1] if version == (11, 2) else version)
     if kind == "cudnn" and len(version) < 3:
         beside = cudnn_header_version(os.path.join(os.path.dirname(os.path.dirname(real)), "include"))
         is_wheel = os.path.isfile(os.path.join(os.path.dirname(real), "__init__.py")) or "/nvidia/cudnn/" in real
@@ -271,5 +271,5 @@ class Survey:
         for folder in on_path + elsewhere + cached:
             for path in [os.path.join(folder.path, name)] + sorted(glob.glob(os.path.join(folder.path, name + ".*"))):
                 if os.path.isfile(path) and "stubs" not in path.split(os.sep):
-                    return Found(path, folder.origin)
+                    return Found(os.path.abspath(path), folder.origin)
         return None

@@ -61,7 +61,7 @@ def _not_found(missing: Missing, survey: Survey) -> Finding:
 
 
 def _prepend(folders: str) -> str:
-    return f"export LD_LIBRARY_PATH={folders}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
+    return "export LD_LIBRARY_PATH=" + folders + "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 
 
 def in_use(survey: Survey) -> List[Piece]:

@@ -30,7 +30,7 @@ def which(program: str) -> Optional[str]:
 
 def run(command: List[str], seconds: float = TIME_LIMIT, environment: Optional[Dict[str, str]] = None) -> Outcome:
     # A file, since a grandchild could hold a pipe open.
-    with tempfile.TemporaryFile() as output, open(os.devnull) as nothing:
+    with tempfile.TemporaryFile() as output, open(os.devnull, "rb") as nothing:
         try:
             child = subprocess.Popen(command, stdin=nothing, stdout=output, stderr=output, env=environment,
                                      preexec_fn=getattr(os, "setsid", None))

@@ -108,7 +108,7 @@ SIGNATURES = [
     _sign("library-not-found", ERROR, r"(?P<name>libamdlibm\.so)[.\d]*: cannot open|cannot find -lamdlibm",
           "AMD's libm cannot be loaded", "`lib.amdlibm=True` links it into modules for the CPU, scalar ones included",
           "set `lib.amdlibm=False`, or put its folder on LD_LIBRARY_PATH"),
-    _sign("library-not-found", ERROR, r"(?P<name>lib(cu|nv|gpuarray)\w*\.so[.\d]*): cannot open shared object",
+    _sign("library-not-found", ERROR, r'(?<!":)(?P<name>lib(cu|nv|gpuarray)\w*\.so[.\d]*): cannot open shared object',
           "{name} cannot be found", "candidates: its folder is not on LD_LIBRARY_PATH; a cached module was built with an "
           "earlier toolkit; or two toolkits are on the link path", _DOCTOR),
     _sign("broken-library", ERROR, r"(?P<name>lib[\w-]+\.so[.\d]*): (file too short|invalid ELF header)",
@@ -215,7 +215,7 @@ SIGNATURES = [
     _sign("harmless", NOTE, r"Mapped name \w+ to device|Using gpu device \d", "Theano opened a GPU"),
 ]
 _SYMPTOMS = ("start-failed", "compile-failed")
-_SONAME = r"lib(cudart|cublas)\.so\.(\d+(?:\.\d)?)(?=[]:=])"
+_SONAME = r"lib(cudart|cublas)\.so\.(\d+(?:\.\d)?)(?![\d.])"
 _CURLY_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"', "\\'": "'", '\\"': '"', "&quot;": '"', "&#39;": "'"}
 
 

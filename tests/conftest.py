@@ -1,0 +1,50 @@
+"""This process runs Theano on the CPU. Whatever starts a device does so in a child, through `sandbox`."""
+import os
+import platform
+import re
+
+import pytest
+from sandbox import CACHE, DEVICE, OLD_THEANO, Sandbox
+
+for name in [name for name in os.environ if re.match("THEANO|GPUGUARD($|_(?!TEST))", name)]:
+    del os.environ[name]
+os.environ.update(THEANORC="", THEANO_FLAGS="floatX=float32,cmodule.remove_gxx_opt=True,base_compiledir=" + CACHE)
+
+import gpuguard  # noqa: E402
+from gpuguard import imports, theanos  # noqa: E402
+
+gpuguard.configure(device="cpu", level="off")
+__import__("theano")
+gpuguard.configure(level="raise")
+
+SERIES = theanos.locate().series
+HAS_PYGPU = SERIES == (1, 0) and imports.location("pygpu") is not None
+AVAILABLE = {"pygpu": HAS_PYGPU, "device": HAS_PYGPU and bool(DEVICE), "cuda": HAS_PYGPU and DEVICE.startswith("cuda"),
+             "old_cuda": bool(OLD_THEANO), "theano09": SERIES == (0, 9), "theano10": SERIES == (1, 0),
+             "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE)}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require", default="", help="markers, separated by commas, whose tests must not be skipped")
+
+
+def pytest_report_header():
+    return f"Theano {theanos.locate().version}, Python {platform.python_version()}, device {DEVICE or 'none'}"
+
+
+def pytest_runtest_setup(item):
+    for marker, is_available in AVAILABLE.items():
+        if item.get_closest_marker(marker) and not is_available:
+            required = marker in item.config.getoption("--require").split(",")
+            (pytest.fail if required else pytest.skip)(f"needs {marker}")
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    return Sandbox(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cuda(tmp_path_factory):
+    from fake_cuda import Builder
+    return Builder(tmp_path_factory.mktemp("cuda"))

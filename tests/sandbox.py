@@ -1,0 +1,104 @@
+"""A child Python with its own home and environment."""
+import json
+import os
+import re
+import subprocess
+import sys
+import textwrap
+
+TESTS = os.path.dirname(os.path.abspath(__file__))
+ROOT = os.path.dirname(TESTS)
+DEVICE = os.environ.get("GPUGUARD_TEST_DEVICE", "")
+# A command prefix that runs Python with Theano 0.9 and an nvcc that it accepts.
+OLD_THEANO = os.environ.get("GPUGUARD_TEST_OLD_THEANO", "")
+# Theano locks its cache, so each worker has one. It lasts from run to run.
+CACHE = os.path.join(os.environ.get("GPUGUARD_TEST_CACHE", os.path.join(ROOT, "build", "cache")),
+                     os.environ.get("PYTEST_XDIST_WORKER", "gw0"))
+_KEPT = ("PYTHONPATH", "LANG", "LC_ALL", "TMPDIR", "OCL_ICD_VENDORS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_PROGRESS = r"gpuguard: (?:starting Theano|optimising|compiling), \d+ s.*\n"
+
+PRELUDE = "import gpuguard\nimport numpy as np, theano, theano.tensor as T\n"
+SORT = PRELUDE + """x = T.fmatrix("x")
+w = theano.shared(np.eye(3, dtype="float32"), name="w")
+h = T.sort(x * w)
+f = theano.function([x], T.tanh(h * w))
+"""
+CLEAN = PRELUDE + """x = T.fmatrix("x")
+w = theano.shared(np.eye(3, dtype="float32"), name="w")
+f = theano.function([x], T.tanh(x * w))
+"""
+
+
+class Result(str):
+    """As a string, it is what pytest shows when an assertion fails."""
+
+    def __new__(cls, done):
+        return super().__new__(cls, f"status {done.returncode}\n{(done.stdout + done.stderr)[-5000:]}")
+
+    def __init__(self, done):
+        self.status, self.out, self.err = done.returncode, done.stdout, done.stderr
+        self.progress = re.findall(_PROGRESS, self.err)  # whether there is any depends on the machine's speed
+        self.err = re.sub(_PROGRESS, "", self.err)
+        self.text = self.out + self.err
+
+    @property
+    def json(self):
+        assert self.out.strip(), self
+        return json.loads(self.out)
+
+    def findings(self, *severities):
+        return [each for each in self.json["findings"] if each["severity"] in (severities or ("error", "warning"))]
+
+    def finding(self, rule):
+        found = [each for each in self.json["findings"] if each["rule"] == rule]
+        assert len(found) == 1, self
+        return dict(found[0], text="\n".join(str(value) for value in found[0].values()))
+
+
+class Sandbox:
+    def __init__(self, folder):
+        self.folder, self.home = folder, folder / "home"
+        self.home.mkdir()
+        os.makedirs(CACHE, exist_ok=True)
+        (self.home / ".theano").symlink_to(CACHE)
+        self.env = {name: os.environ[name] for name in _KEPT if name in os.environ}
+        self.env.update(HOME=str(self.home), PATH="/usr/bin:/bin", POCL_CACHE_DIR=os.path.join(CACHE, "pocl"),
+                        CUDA_VISIBLE_DEVICES="", PYTHONDONTWRITEBYTECODE="")
+        self.flags = "floatX=float32,cmodule.remove_gxx_opt=True"
+        self.prefix, self.interpreter = [], sys.executable
+
+    def on_device(self, device=DEVICE):
+        """Give the child this machine's real device and libraries."""
+        del self.env["CUDA_VISIBLE_DEVICES"]
+        self.env.update({name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH",
+                                                             "CUDA_VISIBLE_DEVICES") if name in os.environ})
+        self.flags += f",device={device}" if device else ""
+        return self
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        return path
+
+    def add_to_path(self, name, *folders):
+        self.env[name] = os.pathsep.join([str(each) for each in folders] + list(filter(None, [self.env.get(name)])))
+
+    def environment(self, flags="", **variables):
+        environment = dict(self.env, THEANO_FLAGS=",".join(filter(None, [self.flags, flags])))
+        environment.update(variables)
+        return {name: str(value) for name, value in environment.items() if value is not None}
+
+    def run(self, *arguments, flags="", stdin=None, **variables):
+        return Result(subprocess.run(self.prefix + [self.interpreter] + [str(each) for each in arguments], input=stdin or "",
+                                     cwd=str(self.folder), env=self.environment(flags, **variables), timeout=580,
+                                     stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"))
+
+    def python(self, *code, **options):
+        return self.run(self.write("script.py", "".join(textwrap.dedent(part) for part in code)).name, **options)
+
+    def gpuguard(self, *arguments, **options):
+        return self.run("-m", "gpuguard", *arguments, **options)
+
+    def diagnose(self, **options):
+        return self.run("-c", "import gpuguard, json; print(json.dumps(gpuguard.diagnose().to_dict()))", **options)
