@@ -1,4 +1,5 @@
 """gpuguard's pytest plugin. It lives outside the package, and imports it only when a run asks for it."""
+
 import contextlib
 import sys
 from collections import Counter
@@ -11,9 +12,13 @@ MODES = ("auto", "predict", "require")
 
 def pytest_addoption(parser: Any) -> None:
     group = parser.getgroup("gpuguard")
-    group.addoption("--gpuguard", choices=MODES, default=None,
-                    help="auto: use a GPU if there is one, else predict; predict: always predict; "
-                         "require: start the GPU before collection, and fail without one")
+    group.addoption(
+        "--gpuguard",
+        choices=MODES,
+        default=None,
+        help="auto: use a GPU if there is one, else predict; predict: always predict; "
+        "require: start the GPU before collection, and fail without one",
+    )
     group.addoption("--gpuguard-all", action="store_true", help="guard every test, with or without the fixture")
     group.addoption("--gpuguard-cudnn", action="store_true", help="predict for a GPU with cuDNN")
 
@@ -38,6 +43,7 @@ def _load(config: Any) -> Any:
     """gpuguard's settings. Unless the suite has imported it too, it acts only inside guarded tests."""
     if "gpuguard" not in sys.modules:
         from gpuguard import allowlist, settings
+
         settings.armed = False
         root = str(getattr(config, "rootpath", None) or config.rootdir)
         settings.use_project_file(allowlist.find_file() or allowlist.nearest_file(root))
@@ -61,6 +67,7 @@ def _start(settings: Any, predict: Any, strictly: bool = False) -> Optional[str]
     """Import Theano on a device, and say what is wrong if it is not on one."""
     from gpuguard import GpuGuardError, Report
     from gpuguard.startup.state import state
+
     with _layer(settings, {"predict": predict}):
         try:
             __import__("theano")
@@ -75,6 +82,7 @@ def _start(settings: Any, predict: Any, strictly: bool = False) -> Optional[str]
 def _layer(settings: Any, options: Dict[str, Any]) -> Iterator[None]:
     """Settings for every thread. Whatever the process's level, a fallback fails a guarded test."""
     from gpuguard.graph import presence
+
     layer = dict(options, level="strict" if settings.current({}).level == "strict" else "raise")
     settings.process_layers.append(layer)
     try:
@@ -107,12 +115,14 @@ class GpuGuard:
         """Whether placement is predicted, not observed on a device."""
         from gpuguard import settings
         from gpuguard.graph import checking
+
         return checking.predicts(settings.current())
 
     def check(self, fn: Any) -> Any:
         """Check a function that was compiled earlier, and return its report."""
         __tracebackhide__ = True
         import gpuguard
+
         return gpuguard.check(fn)
 
     def assert_on_gpu(self, op: str, fn: Any = None) -> None:
@@ -123,6 +133,7 @@ class GpuGuard:
         """
         __tracebackhide__ = True
         import gpuguard
+
         reports = self.reports if fn is None else [gpuguard.inspect(fn)]
         names = sorted({name for report in reports for name in report.gpu_ops})
         wanted = _FAMILIES.get(op.lower(), [op.lower()])
@@ -130,8 +141,11 @@ class GpuGuard:
             pytest.fail(f"{op} is not on the GPU; these are: {', '.join(names) or 'none'}")
 
 
-_FAMILIES = {"dot": ["dot22", "gemm", "gemv", "ger", "gemmbatch"], "conv": ["conv", "corrmm", "corr3dmm"],
-             "sum": ["careduce", "careducecuda", "careducecpy", "reduction"]}
+_FAMILIES = {
+    "dot": ["dot22", "gemm", "gemv", "ger", "gemmbatch"],
+    "conv": ["conv", "corrmm", "corr3dmm"],
+    "sum": ["careduce", "careducecuda", "careducecpy", "reduction"],
+}
 
 
 @pytest.fixture
@@ -139,8 +153,13 @@ def gpu_guard(request: Any) -> Iterator[GpuGuard]:
     """Check every Theano function that the test compiles. Without a GPU, placement is predicted."""
     settings, option = _load(request.config), request.config.option
     from gpuguard import policy
-    allow = [entry for marker in request.node.iter_markers("gpu_allow") for each in marker.args
-             for entry in settings.layer(allow=each)["allow"]]
+
+    allow = [
+        entry
+        for marker in request.node.iter_markers("gpu_allow")
+        for each in marker.args
+        for entry in settings.layer(allow=each)["allow"]
+    ]
     layer = settings.layer(allow=allow, cudnn=option.gpuguard_cudnn or None)
     always = option.gpuguard == "predict" or settings.current({}).predict is True
     layer["predict"] = option.gpuguard != "require" and (always or settings.WITHOUT_GPU)
@@ -175,12 +194,16 @@ def pytest_runtest_makereport(item: Any) -> Generator[None, Any, None]:
     errors, guard._errors = guard._errors, []
     if errors and (result.passed or (result.skipped and not hasattr(result, "wasxfail"))):
         result.outcome = "failed"
-        result.longrepr = "\n\n".join(f"gpuguard.{type(each).__name__}, caught by the code under test: {each}"
-                                      for each in errors)
+        result.longrepr = "\n\n".join(
+            f"gpuguard.{type(each).__name__}, caught by the code under test: {each}" for each in errors
+        )
     if result.when == "teardown":
         # Plain data on the report, which pytest-xdist carries to the controller.
-        result.gpuguard = [[each.device or "", each.checked, [found.severity for found in each.findings]]
-                           for each in guard.reports if each.counts or not each.checked]
+        result.gpuguard = [
+            [each.device or "", each.checked, [found.severity for found in each.findings]]
+            for each in guard.reports
+            if each.counts or not each.checked
+        ]
         del item._gpu_guard
 
 
@@ -202,10 +225,11 @@ class _Summary:
         devices = "; ".join(sorted({each[0] for each in checked}))
         skipped = len(self._functions) - len(checked)
         terminalreporter.write_line(
-            f"gpuguard: checked {_count(len(checked), 'function')} in {_count(self._tests, 'test')}" +
-            (f" ({devices})" if devices else "") +
-            f": {_count(totals['error'], 'error')}, {_count(totals['warning'], 'warning')}" +
-            (f"; {skipped} could not be checked" if skipped else ""))
+            f"gpuguard: checked {_count(len(checked), 'function')} in {_count(self._tests, 'test')}"
+            + (f" ({devices})" if devices else "")
+            + f": {_count(totals['error'], 'error')}, {_count(totals['warning'], 'warning')}"
+            + (f"; {skipped} could not be checked" if skipped else "")
+        )
 
 
 def _count(number: int, noun: str) -> str:

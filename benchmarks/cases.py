@@ -1,4 +1,5 @@
 """One measurement in one fresh process. run.py starts these, and reads the JSON on the last line."""
+
 import gc
 import json
 import os
@@ -22,9 +23,11 @@ def load(guarded):
     if guarded:
         import gpuguard  # noqa: F401
     import numpy
+
     vars(numpy).setdefault("bool", bool)
     vars(numpy).setdefault("complex", complex)
     import theano
+
     if sys.version_info >= (3, 11):
         sys.modules["theano.scan_module.scan_perform_ext"] = None
     return theano
@@ -41,6 +44,7 @@ def start(guarded):
 def warm_compile(guarded):
     theano = load(guarded)
     import models
+
     arguments = models.bigru_conv_attention()
     if guarded:
         sys.modules["gpuguard"].configure(allow="SoftmaxGrad")
@@ -50,6 +54,7 @@ def warm_compile(guarded):
 def added_frames():
     theano = load(True)
     import gpuguard
+
     x, entered = theano.tensor.fscalar(), {}
     for level in ("off", "raise"):
         function = gpuguard.guard(level=level, predict=True)(theano.function)([x], x * x)
@@ -65,6 +70,7 @@ def walk(sizes):
     theano = load(True)
     import gpuguard
     from gpuguard.graph import causes, judge, walk
+
     target, results = causes.Target("new", "", False, False, False, False), []
     with gpuguard.guard(predict=True):
         backend = theano.gpuarray
@@ -72,7 +78,9 @@ def walk(sizes):
         for size in sizes:
             value = backend.GpuArrayType("float32", [False])()
             for index in range(size * 100 // 102):
-                value = tanh(value) if index % 100 else backend.GpuFromHost(None)(theano.tensor.sort(value.transfer("cpu")))
+                value = (
+                    tanh(value) if index % 100 else backend.GpuFromHost(None)(theano.tensor.sort(value.transfer("cpu")))
+                )
             graph = types.SimpleNamespace(outputs=[value])
 
             def judged(graph=graph):
@@ -96,6 +104,7 @@ def find_ops(name):
     import models
 
     import gpuguard
+
     gpuguard.configure(level="off")
     theano.config.assert_no_cpu_op = "raise"
 
@@ -109,23 +118,33 @@ def find_ops(name):
     cold, function = timed(lambda: compiled(first))
     second["mode"] = theano.compile.mode.get_mode(second.get("mode")).including("assert_no_cpu_op")
     ops = [node.op for node in function.maker.fgraph.apply_nodes]
-    return {"cold": cold, "predict": timed(lambda: gpuguard.predict(**third))[0], "objects": [
-        function is None, compiled(second) is None,
-        any(isinstance(op, theano.tensor.Elemwise) and "Gpu" not in type(op).__name__ for op in ops),
-        any(finding.severity != "note" for finding in gpuguard.inspect(function).findings)]}
+    return {
+        "cold": cold,
+        "predict": timed(lambda: gpuguard.predict(**third))[0],
+        "objects": [
+            function is None,
+            compiled(second) is None,
+            any(isinstance(op, theano.tensor.Elemwise) and "Gpu" not in type(op).__name__ for op in ops),
+            any(finding.severity != "note" for finding in gpuguard.inspect(function).findings),
+        ],
+    }
 
 
 def perceptron(theano, width, layers, batch, streams=None):
     import numpy
+
     T, random = theano.tensor, numpy.random.RandomState(0)
-    weights = [theano.shared((random.randn(width, width) / width ** 0.5).astype("float32")) for _ in range(layers)]
+    weights = [theano.shared((random.randn(width, width) / width**0.5).astype("float32")) for _ in range(layers)]
     h = theano.shared(random.randn(batch, width).astype("float32"))
     for w in weights:
         h = T.tanh(T.dot(h, w))
         h = h * streams.binomial(h.shape, p=0.5, dtype="float32") if streams else h
     loss = T.sqr(h).mean(axis=1).mean()
-    return {"inputs": [], "outputs": loss,
-            "updates": [(w, w - numpy.float32(0.01) * g) for w, g in zip(weights, T.grad(loss, weights))]}
+    return {
+        "inputs": [],
+        "outputs": loss,
+        "updates": [(w, w - numpy.float32(0.01) * g) for w, g in zip(weights, T.grad(loss, weights))],
+    }
 
 
 def step_seconds(function, calls):
@@ -142,6 +161,7 @@ def nans(width):
     from theano.compile.nanguardmode import NanGuardMode
 
     import gpuguard
+
     arguments = perceptron(theano, width, 4, width // 4)
     plain, watched = theano.function(**arguments), gpuguard.guard(nans=True)(theano.function)(**arguments)
     peer = theano.function(mode=NanGuardMode(True, True, False), **arguments)
@@ -152,10 +172,15 @@ def nans(width):
 def profile(width):
     theano = load(True)
     import gpuguard
+
     gpuguard.configure(level="off")
-    function = theano.function(**perceptron(theano, width, 2, width // 4, theano.tensor.shared_randomstreams.RandomStreams(1)))
+    function = theano.function(
+        **perceptron(theano, width, 2, width // 4, theano.tensor.shared_randomstreams.RandomStreams(1))
+    )
     report = gpuguard.profile(function)
-    return dict(report.cost, share=sum(finding.share for finding in report.findings), outside=step_seconds(function, 30))
+    return dict(
+        report.cost, share=sum(finding.share for finding in report.findings), outside=step_seconds(function, 30)
+    )
 
 
 if __name__ == "__main__":

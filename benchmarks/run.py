@@ -2,6 +2,7 @@
 
 usage: python benchmarks/run.py [--device cuda0] [NAME...]
 """
+
 import argparse
 import json
 import os
@@ -32,8 +33,12 @@ class Bench:
         return dict(os.environ, THEANO_FLAGS=flags, THEANORC="", PYTHONDONTWRITEBYTECODE="")  # as an installed package
 
     def case(self, name, *arguments, cache="common", flags="device=cpu"):
-        done = subprocess.run([sys.executable, os.path.join(HERE, "cases.py"), name, json.dumps(arguments)],
-                              env=self.environment(cache, flags), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        done = subprocess.run(
+            [sys.executable, os.path.join(HERE, "cases.py"), name, json.dumps(arguments)],
+            env=self.environment(cache, flags),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
         if done.returncode:
             raise RuntimeError(done.stderr.decode()[-3000:])
         return json.loads(done.stdout.decode().splitlines()[-1])
@@ -42,8 +47,9 @@ class Bench:
         """Cold compiles without cuDNN, one for each core at a time. All start at once, the longest first."""
         for name in LASAGNE_MODELS + sorted(self.expected):
             if name not in self.compiles:
-                self.compiles[name] = self.pool.submit(self.case, "find_ops", name, cache=name,
-                                                       flags=f"device={self.device},dnn.enabled=False")
+                self.compiles[name] = self.pool.submit(
+                    self.case, "find_ops", name, cache=name, flags=f"device={self.device},dnn.enabled=False"
+                )
         return [self.compiles[name].result() for name in names]
 
 
@@ -70,8 +76,12 @@ def walk(bench):
 def doctor(bench):
     """The full cache holds 10,000 names for one real module."""
     bench.case("added_frames")
-    modules = [os.path.join(folder, name) for folder, _, names in os.walk(os.path.join(bench.folder, "common"))
-               for name in names if name.startswith("m") and name.endswith(".so")]
+    modules = [
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(os.path.join(bench.folder, "common"))
+        for name in names
+        if name.startswith("m") and name.endswith(".so")
+    ]
     for number in range(10000):
         folder = os.path.join(bench.folder, "full", "compiledir_bench", f"tmp{number}")
         os.makedirs(folder)
@@ -79,8 +89,11 @@ def doctor(bench):
 
     def seconds(cache):
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "gpuguard", "doctor"], stdout=subprocess.DEVNULL,
-                       env=bench.environment(cache, f"device={bench.device}" if bench.device else ""))
+        subprocess.run(
+            [sys.executable, "-m", "gpuguard", "doctor"],
+            stdout=subprocess.DEVNULL,
+            env=bench.environment(cache, f"device={bench.device}" if bench.device else ""),
+        )
         return time.perf_counter() - start
 
     with ThreadPoolExecutor(2) as pool:
@@ -127,8 +140,16 @@ def warm(bench):
     runs = [(f"warm{index}", index % 2 == 0) for index in range(max(2, os.cpu_count() // 4 * 2))]
     for cache, _ in runs:
         shutil.copytree(os.path.join(bench.folder, LASAGNE_MODELS[0]), os.path.join(bench.folder, cache))
-    seconds = [each for _ in range(2) for each in bench.pool.map(lambda run: bench.case(
-        "warm_compile", run[1], cache=run[0], flags=f"device={bench.device},dnn.enabled=False"), runs)]
+    seconds = [
+        each
+        for _ in range(2)
+        for each in bench.pool.map(
+            lambda run: bench.case(
+                "warm_compile", run[1], cache=run[0], flags=f"device={bench.device},dnn.enabled=False"
+            ),
+            runs,
+        )
+    ]
     ratio("warm compile of bigru_conv_attention, guarded / not", median(seconds[0::2]), median(seconds[1::2]))
 
 
@@ -142,9 +163,14 @@ def main():
     parser.add_argument("--width", type=int, default=4096, help="the width of the network for `nans`")
     parser.add_argument("names", nargs="*", help=", ".join(each.__name__ for each in ANYWHERE + ON_GPU))
     arguments = parser.parse_args()
-    chosen = [each for each in ANYWHERE + (ON_GPU if arguments.device else [])
-              if each.__name__ in arguments.names or not arguments.names]
-    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, device {arguments.device or 'none'}", flush=True)
+    chosen = [
+        each
+        for each in ANYWHERE + (ON_GPU if arguments.device else [])
+        if each.__name__ in arguments.names or not arguments.names
+    ]
+    print(
+        f"Python {platform.python_version()}, {os.cpu_count()} cores, device {arguments.device or 'none'}", flush=True
+    )
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(arguments.device, folder, arguments.width)
         if {predict, finding, warm} & set(chosen):

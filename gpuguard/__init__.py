@@ -1,4 +1,5 @@
 """Your Theano program runs on the GPU, or you get one message that says why not."""
+
 from . import startup as _startup
 from .api import check, configure, diagnose, function, guard, inspect, predict, profile
 from .errors import BackendError, CompileError, CpuFallbackError, CudaMismatchError, GpuGuardError, GpuGuardWarning
@@ -6,8 +7,21 @@ from .findings import Finding, Report
 
 __version__ = "0.1.0"
 __all__ = [
-    "BackendError", "CompileError", "CpuFallbackError", "CudaMismatchError", "Finding", "GpuGuardError",
-    "GpuGuardWarning", "Report", "check", "configure", "diagnose", "function", "guard", "inspect", "predict",
+    "BackendError",
+    "CompileError",
+    "CpuFallbackError",
+    "CudaMismatchError",
+    "Finding",
+    "GpuGuardError",
+    "GpuGuardWarning",
+    "Report",
+    "check",
+    "configure",
+    "diagnose",
+    "function",
+    "guard",
+    "inspect",
+    "predict",
     "profile",
 ]
 

@@ -1,4 +1,5 @@
 """The entries of `allow`, and the project's file of accepted findings."""
+
 import io
 import os
 import re
@@ -33,6 +34,7 @@ def _validated(entry: Any) -> str:
     if not re.match(_NAME, entry):
         raise ValueError(f"{entry!r} in `allow` is not an op's class name, a rule or file.py:line")
     import difflib
+
     spelt = entry.lower().replace("_", "-")
     # Any identifier may be an op's name, so only one that plainly means a rule is refused.
     close = difflib.get_close_matches(spelt, list(RULES), 1, 0.6 if "-" in entry else 0.9)
@@ -42,8 +44,13 @@ def _validated(entry: Any) -> str:
     return entry
 
 
-def accepts(allow: Iterable[str], names: Iterable[Optional[str]], file: Optional[str] = None,
-            line: Optional[int] = None, source: Optional[str] = None) -> bool:
+def accepts(
+    allow: Iterable[str],
+    names: Iterable[Optional[str]],
+    file: Optional[str] = None,
+    line: Optional[int] = None,
+    source: Optional[str] = None,
+) -> bool:
     """Whether an entry names this rule or op, or this place."""
     for entry in allow:
         if entry in names:

@@ -1,4 +1,5 @@
 """The public functions. Each imports what it needs when called, so that `import gpuguard` costs nothing."""
+
 import functools
 import sys
 from typing import Any, Callable, Optional
@@ -7,9 +8,17 @@ from . import settings
 from .findings import Report
 
 
-def configure(*, device: Optional[str] = None, backend: Optional[str] = None, repairs: Optional[bool] = None,
-              level: Optional[str] = None, allow: Any = None, predict: Optional[bool] = None,
-              cudnn: Optional[bool] = None, nans: Optional[bool] = None) -> None:
+def configure(
+    *,
+    device: Optional[str] = None,
+    backend: Optional[str] = None,
+    repairs: Optional[bool] = None,
+    level: Optional[str] = None,
+    allow: Any = None,
+    predict: Optional[bool] = None,
+    cudnn: Optional[bool] = None,
+    nans: Optional[bool] = None,
+) -> None:
     """Change settings for the whole process. An option that is left out keeps its value.
 
     The first three must be set before Theano is imported; later, they raise :class:`BackendError`.
@@ -24,9 +33,18 @@ def configure(*, device: Optional[str] = None, backend: Optional[str] = None, re
     :param cudnn: whether a prediction assumes cuDNN. By default only if the program asks for it.
     :param nans: check each call for NaNs and infinities.
     """
-    options = settings.layer(device=device, backend=backend, repairs=repairs, level=level, allow=allow,
-                             predict=predict, cudnn=cudnn, nans=nans)
+    options = settings.layer(
+        device=device,
+        backend=backend,
+        repairs=repairs,
+        level=level,
+        allow=allow,
+        predict=predict,
+        cudnn=cudnn,
+        nans=nans,
+    )
     from .startup.state import state
+
     state.refuse_late(options)
     settings.configured.update(options)
     state.follow_settings()
@@ -38,6 +56,7 @@ class _Guard:
 
     def __enter__(self) -> None:
         from .graph import presence
+
         layer = dict(self._options)
         settings.blocks.layers.append(layer)
         try:
@@ -48,6 +67,7 @@ class _Guard:
 
     def __exit__(self, *error: Any) -> None:
         from .graph import presence
+
         presence.hold(settings.blocks.layers.pop(), False)
 
     def __call__(self, build: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,8 +84,15 @@ class _Guard:
         return guarded
 
 
-def guard(build: Optional[Callable[..., Any]] = None, *, level: Optional[str] = None, allow: Any = None,
-          predict: Optional[bool] = None, cudnn: Optional[bool] = None, nans: Optional[bool] = None) -> Any:
+def guard(
+    build: Optional[Callable[..., Any]] = None,
+    *,
+    level: Optional[str] = None,
+    allow: Any = None,
+    predict: Optional[bool] = None,
+    cudnn: Optional[bool] = None,
+    nans: Optional[bool] = None,
+) -> Any:
     """Guard the compiles in a function or a ``with`` block, in this thread, with the options of :func:`configure`.
 
     It is a decorator, bare or called, and a context manager. Guards nest: the innermost ``level`` wins, and
@@ -79,6 +106,7 @@ def function(*args: Any, **kwargs: Any) -> Any:
     """``theano.function``, guarded. Returns Theano's own ``Function``."""
     with guard():
         import theano
+
         return theano.function(*args, **kwargs)
 
 
@@ -87,6 +115,7 @@ def inspect(fn: Any) -> Report:
     _require_function(fn)
     from .graph import checking
     from .startup.state import state
+
     options, origin = settings.current(), checking.origin_of(fn)
     if not checking.predicts(options) and state.backend() is None:
         if origin.predicted_with is None:
@@ -98,6 +127,7 @@ def inspect(fn: Any) -> Report:
 def check(fn: Any) -> Report:
     """Like :func:`inspect`, but errors raise at every level, and warnings warn (or raise, under ``"strict"``)."""
     from . import policy
+
     report, options = inspect(fn), settings.current()
     policy.enforce(report, options._replace(level="strict" if options.level == "strict" else "raise"))
     return report
@@ -112,6 +142,7 @@ def predict(*args: Any, cudnn: Optional[bool] = None, **kwargs: Any) -> Report:
     from . import frames, policy
     from .graph import checking, prediction
     from .startup.state import state
+
     obstacle = state.unpredictable()
     if obstacle:
         raise policy.error_for(Report([obstacle], checked=False, predicted=True), obstacle)
@@ -129,12 +160,14 @@ def profile(fn: Any, *args: Any, **kwargs: Any) -> Report:
     """
     _require_function(fn)
     from .runtime import cost
+
     return cost.measure(fn, args, kwargs)
 
 
 def diagnose() -> Report:
     """The :class:`Report` on this machine and configuration. It does not import Theano or start a device."""
     from .system import diagnosis
+
     return diagnosis.report()
 
 

@@ -1,4 +1,5 @@
 """The command line. Exit status: 0, 1 for an error finding, 2 for misuse."""
+
 import argparse
 import io
 import json
@@ -27,8 +28,12 @@ def parser() -> argparse.ArgumentParser:
 
     run = command("run", "guard an unmodified script")
     run.add_argument("--level", choices=settings.LEVELS, help="what raises; by default errors do")
-    run.add_argument("--allow", action="append", metavar="ENTRY",
-                     help="accept an op, a rule or file.py:line; repeat it, or separate entries by commas")
+    run.add_argument(
+        "--allow",
+        action="append",
+        metavar="ENTRY",
+        help="accept an op, a rule or file.py:line; repeat it, or separate entries by commas",
+    )
     _switch(run, "predict", "run on the CPU, and judge as a CUDA GPU would place the work")
     _switch(run, "cudnn", "predict for a GPU with cuDNN")
     _switch(run, "nans", "check each call for NaNs and infinities")
@@ -39,8 +44,13 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
 
     doctor = command("doctor", "check this machine, and compute on its GPU")
-    doctor.add_argument("--timeout", type=_positive, default=300, metavar="SECONDS",
-                        help="the time limit for starting Theano and computing; by default 300")
+    doctor.add_argument(
+        "--timeout",
+        type=_positive,
+        default=300,
+        metavar="SECONDS",
+        help="the time limit for starting Theano and computing; by default 300",
+    )
 
     explain = command("explain", "find the cause in a saved or pasted log")
     explain.add_argument("file", nargs="?", default="-", help="the log; by default standard input")
@@ -76,9 +86,12 @@ def _options(arguments: Any) -> settings.Layer:
 
 def _run(arguments: Any, argv: List[str]) -> Any:
     from . import runner
+
     if not os.path.isfile(arguments.script):
         raise ValueError(f"there is no file {arguments.script!r}")
-    if arguments.html and (os.path.isdir(arguments.html) or not os.access(os.path.dirname(arguments.html) or ".", os.W_OK)):
+    if arguments.html and (
+        os.path.isdir(arguments.html) or not os.access(os.path.dirname(arguments.html) or ".", os.W_OK)
+    ):
         raise ValueError(f"cannot write {arguments.html!r}")
     if argv[len(argv) - len(arguments.arguments) - 1] == "--" != arguments.script:
         arguments.arguments.insert(0, "--")  # argparse drops it
@@ -88,6 +101,7 @@ def _run(arguments: Any, argv: List[str]) -> Any:
 
 def _doctor(arguments: Any, argv: List[str]) -> Any:
     from .system import doctor
+
     settings.process_layers.append(_options(arguments))
     settings.current()
     return lambda: _show(doctor.examine(arguments.timeout), arguments)
@@ -95,6 +109,7 @@ def _doctor(arguments: Any, argv: List[str]) -> Any:
 
 def _explain(arguments: Any, argv: List[str]) -> Any:
     from .system import logs
+
     with io.open(sys.stdin.fileno() if arguments.file == "-" else arguments.file, "rb") as stream:
         report = logs.explain(stream)
     return lambda: _show(report, arguments)

@@ -1,4 +1,5 @@
 """What Python 2.7 spells differently, where the converter cannot lower it."""
+
 import sys
 from typing import Any, Optional, TypeVar
 

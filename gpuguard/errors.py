@@ -1,4 +1,5 @@
 """The exceptions, and the warning."""
+
 from typing import Any, Dict, Optional, Tuple, Type
 
 from .findings import Report

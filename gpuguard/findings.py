@@ -1,4 +1,5 @@
 """What gpuguard has to say, as plain data."""
+
 from collections import OrderedDict
 from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
 
@@ -24,10 +25,21 @@ class Finding:
     :ivar share: in a profile, the fraction of a call that it costs; else ``None``.
     """
 
-    def __init__(self, rule: str, severity: str, message: str, why: str = "", help: str = "", *,
-                 op: Optional[str] = None, ops: Optional[Sequence[str]] = None, file: Optional[str] = None,
-                 line: Optional[int] = None, source: Optional[str] = None,
-                 accept: Optional[Sequence[str]] = None) -> None:
+    def __init__(
+        self,
+        rule: str,
+        severity: str,
+        message: str,
+        why: str = "",
+        help: str = "",
+        *,
+        op: Optional[str] = None,
+        ops: Optional[Sequence[str]] = None,
+        file: Optional[str] = None,
+        line: Optional[int] = None,
+        source: Optional[str] = None,
+        accept: Optional[Sequence[str]] = None,
+    ) -> None:
         self.rule, self.severity, self.message, self.why, self.help = rule, severity, message, why, help
         self.op, self.ops = op, list(ops or ([op] if op else []))
         self.file, self.line, self.source = file, line, source
@@ -46,6 +58,7 @@ class Finding:
 
     def __str__(self) -> str:
         from .render import text
+
         return text.findings([self])
 
 
@@ -63,8 +76,15 @@ class Report:
     :ivar cost: from :func:`profile`, what one call costs; else empty.
     """
 
-    def __init__(self, findings: Iterable[Finding] = (), *, checked: bool = True, predicted: bool = False,
-                 function: Optional[str] = None, device: Optional[str] = None) -> None:
+    def __init__(
+        self,
+        findings: Iterable[Finding] = (),
+        *,
+        checked: bool = True,
+        predicted: bool = False,
+        function: Optional[str] = None,
+        device: Optional[str] = None,
+    ) -> None:
         self.findings = list(findings)
         self.checked, self.predicted, self.function, self.device = checked, predicted, function, device
         self.counts: Dict[str, int] = {}
@@ -80,19 +100,24 @@ class Report:
     def to_dict(self) -> Dict[str, Any]:
         """The attributes, ready for JSON."""
         keys = ("ok", "checked", "predicted", "function", "device", "counts", "gpu_ops", "facts", "cost")
-        return OrderedDict([(key, getattr(self, key)) for key in keys] +
-                           [("findings", [finding.to_dict() for finding in self.findings])])
+        return OrderedDict(
+            [(key, getattr(self, key)) for key in keys]
+            + [("findings", [finding.to_dict() for finding in self.findings])]
+        )
 
     def __repr__(self) -> str:
         from .render import text
+
         return f"<Report: {text.headline(self)}>"
 
     def __str__(self) -> str:
         from .render import text
+
         return text.report(self)
 
     def _repr_html_(self) -> str:
         from .render import page
+
         return page.fragment(self)
 
 
@@ -106,6 +131,10 @@ def root_cause_first(findings: Iterable[Finding]) -> List[Finding]:
 
 
 def unchecked(what: str, error: BaseException) -> Finding:
-    return Finding("unchecked", WARNING, f"{what} was not checked",
-                   f"gpuguard's analysis failed with {type(error).__name__}: {error}",
-                   "please report this as a bug in gpuguard")
+    return Finding(
+        "unchecked",
+        WARNING,
+        f"{what} was not checked",
+        f"gpuguard's analysis failed with {type(error).__name__}: {error}",
+        "please report this as a bug in gpuguard",
+    )

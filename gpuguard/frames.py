@@ -1,4 +1,5 @@
 """Tell the user's code from that of Theano, its libraries and Python."""
+
 import linecache
 import os
 import re

@@ -1,4 +1,5 @@
 """Guard every function that the user compiles. `Function.__init__` is the one point that all routes pass."""
+
 import os
 import sys
 from typing import Any, Callable, List, Optional
@@ -16,8 +17,15 @@ from .startup.state import state
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 
 # Theano's files that only pass a compile on. A call from any other file of Theano's is internal.
-_MACHINERY = ("function_module.py", "function.py", "pfunc.py", "debugmode.py", "graph.py", "pkl_utils.py",
-              "configparser.py")
+_MACHINERY = (
+    "function_module.py",
+    "function.py",
+    "pfunc.py",
+    "debugmode.py",
+    "graph.py",
+    "pkl_utils.py",
+    "configparser.py",
+)
 
 # Told of each guarded function, and whether it is a library's `Variable.eval`.
 listeners: List[Callable[[Any, bool], None]] = []
@@ -88,6 +96,7 @@ def _finish(initialise: Callable[..., None], function: Any, *args: Any, **kwargs
             policy.enforce(report, options)
         if options.nans and not isinstance(function.maker.linker, presence.Unlinked):
             from .runtime import nans
+
             nans.watch(function, origin, options)
     is_eval = any(frame.f_code.co_name == "eval" for frame in route)
     for listener in listeners:
@@ -114,8 +123,11 @@ def _is_body_of_scan(maker: Any) -> bool:
 
 
 def _refuse_cudnn_convolutions(fgraph: Any) -> None:
-    pending = [node for node in fgraph.apply_nodes
-               if type(node.op).__name__ in checking.CUDNN_CONVOLUTIONS or theanos.is_loop(node.op)]
+    pending = [
+        node
+        for node in fgraph.apply_nodes
+        if type(node.op).__name__ in checking.CUDNN_CONVOLUTIONS or theanos.is_loop(node.op)
+    ]
     while pending:
         node = pending.pop()
         if theanos.is_loop(node.op):
@@ -126,10 +138,21 @@ def _refuse_cudnn_convolutions(fgraph: Any) -> None:
 
 def _refusal(maker: Any) -> Callable[[], None]:
     place, returns_nothing = frames.caller(), not maker.outputs
-    ops = sorted({type(node.op).__name__ for node in maker.fgraph.apply_nodes
-                  if any(theanos.is_gpu_type(output.type) for output in node.outputs)})
-    finding = Finding("gpu-only", ERROR, "this function's placement was predicted, but it cannot run on the CPU",
-                      "the program builds GPU ops by name: " + ", ".join(ops),
-                      "to call it, run on a GPU without `predict`", file=place.file, line=place.line,
-                      source=place.source)
+    ops = sorted(
+        {
+            type(node.op).__name__
+            for node in maker.fgraph.apply_nodes
+            if any(theanos.is_gpu_type(output.type) for output in node.outputs)
+        }
+    )
+    finding = Finding(
+        "gpu-only",
+        ERROR,
+        "this function's placement was predicted, but it cannot run on the CPU",
+        "the program builds GPU ops by name: " + ", ".join(ops),
+        "to call it, run on a GPU without `predict`",
+        file=place.file,
+        line=place.line,
+        source=place.source,
+    )
     return lambda: refuse_call(Report([finding], predicted=True), returns_nothing)

@@ -1,4 +1,5 @@
 """Act when a module is imported, by whomever. All import machinery is here, for Python 2 and 3."""
+
 import functools
 import os
 import sys
@@ -20,6 +21,7 @@ def around(name: str, handler: Callable[[Load], None]) -> None:
 
 def after(name: str, action: Callable[[Any], None]) -> None:
     """Call `action(module)` once `name` is imported, or now if it has been."""
+
     def handler(load: Load) -> None:
         load()
         action(sys.modules[name])

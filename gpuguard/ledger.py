@@ -1,4 +1,5 @@
 """The reports of one `gpuguard run`, from every process of it, in a file that each appends to."""
+
 import io
 import json
 import os
@@ -26,8 +27,12 @@ def join(description: Optional[str] = None) -> None:
 
     def record(report: Report, error: Any) -> None:
         if (report.function or report.findings) and os.path.exists(run["ledger"]):
-            entry = {"report": report.to_dict(), "raised": error is not None, "pid": os.getpid(),
-                     "extras": [[each._sites, each._picture] for each in report.findings]}
+            entry = {
+                "report": report.to_dict(),
+                "raised": error is not None,
+                "pid": os.getpid(),
+                "extras": [[each._sites, each._picture] for each in report.findings],
+            }
             with io.open(run["ledger"], "ab", buffering=0) as file:  # one write, so that processes do not interleave
                 file.write(json.dumps(entry).encode("ascii") + b"\n")
 

@@ -1,4 +1,5 @@
 """Replace attributes of other people's objects, for good or for a while."""
+
 import functools
 from typing import Any, Callable, List, Tuple
 

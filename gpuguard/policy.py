@@ -1,4 +1,5 @@
 """The one place that decides what raises, what warns and what is only logged."""
+
 import logging
 import warnings
 from typing import Any, Callable, Dict, List, Optional, Type
@@ -22,8 +23,12 @@ _warned: Dict[Any, Any] = {}
 
 def unaccepted(findings: List[Finding], options: Settings) -> List[Finding]:
     """Without those that `allow` names. A graph's findings, which have `accept`, were filtered cause by cause."""
-    return [finding for finding in findings if finding.accept or
-            not allowlist.accepts(options.allow, [finding.rule], finding.file, finding.line, finding.source)]
+    return [
+        finding
+        for finding in findings
+        if finding.accept
+        or not allowlist.accepts(options.allow, [finding.rule], finding.file, finding.line, finding.source)
+    ]
 
 
 def error_for(report: Report, finding: Finding, also: Optional[type] = None) -> errors.GpuGuardError:
@@ -31,13 +36,17 @@ def error_for(report: Report, finding: Finding, also: Optional[type] = None) -> 
     return errors.blend(kind, also)(report)
 
 
-def enforce(report: Report, options: Settings, cause: Optional[BaseException] = None,
-            also: Optional[type] = None) -> None:
+def enforce(
+    report: Report, options: Settings, cause: Optional[BaseException] = None, also: Optional[type] = None
+) -> None:
     """Raise, warn or log as the level says. The error is an instance of `also` too."""
     report.findings = unaccepted(report.findings, options)
     alarms = [finding for finding in report.findings if finding.severity != NOTE and options.level != "off"]
-    fatal = [finding for finding in alarms
-             if options.level == "strict" or (options.level == "raise" and finding.severity == ERROR)]
+    fatal = [
+        finding
+        for finding in alarms
+        if options.level == "strict" or (options.level == "raise" and finding.severity == ERROR)
+    ]
     error = caused_by(error_for(report, fatal[0], also), cause) if fatal else None
     for observer in observers:
         observer(report, error)

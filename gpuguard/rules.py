@@ -2,6 +2,7 @@
 
 The order is that of cause and effect. Among findings of one severity, the earlier rule is shown first.
 """
+
 from collections import OrderedDict
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ class Rule(NamedTuple):
 _BACKEND, _MISMATCH, _FALLBACK = "BackendError", "CudaMismatchError", "CpuFallbackError"
 _COMPILE, _OTHER = "CompileError", "GpuGuardError"
 
+# fmt: off
 RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("unsupported-stack", _BACKEND, "Theano is absent, is a fork, or cannot run with this Python, NumPy, "
                                     "setuptools or Lasagne."),
@@ -70,3 +72,4 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("harmless", _OTHER, "A line of a log looks alarming and is not."),
     ("unrecognised", _OTHER, "A log holds nothing that gpuguard knows."),
 ])
+# fmt: on

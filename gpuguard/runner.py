@@ -1,4 +1,5 @@
 """`gpuguard run`: guard an unmodified script and its Python children, and close with what was checked."""
+
 import io
 import json
 import os
@@ -36,8 +37,9 @@ class Run:
 
         handle, self._ledger = tempfile.mkstemp(prefix="gpuguard-run-")
         os.close(handle)
-        os.environ[ledger.VARIABLE] = json.dumps({"settings": options, "ledger": self._ledger,
-                                                  "allow_file": self._allow_file if has_file else None})
+        os.environ[ledger.VARIABLE] = json.dumps(
+            {"settings": options, "ledger": self._ledger, "allow_file": self._allow_file if has_file else None}
+        )
         children = os.path.join(os.path.dirname(os.path.abspath(__file__)), "children")
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [children, os.environ.get("PYTHONPATH")]))
         ledger.join()
@@ -75,6 +77,7 @@ class Run:
     def _watch(self, function: Any, is_librarys_eval: bool) -> None:
         if self._arguments.stop_after or settings.current().predict:
             from .runtime.replay import Watched
+
             function.fn = Watched(function.fn, lambda run: self._call(run, not is_librarys_eval))
 
     def _call(self, run: Callable[[], Any], counts: bool) -> Any:
@@ -109,8 +112,12 @@ class Run:
             reports.append(self._shown)
         checked = [report for report in reports if report.checked and report.counts]
         findings = [finding for report in reports for finding in report.findings]
-        last = [Finding(each.rule, NOTE, each.message, each.why, each.help, file=each.file, line=each.line,
-                        source=each.source) for each in (self._skipped.findings if self._skipped else [])]
+        last = [
+            Finding(
+                each.rule, NOTE, each.message, each.why, each.help, file=each.file, line=each.line, source=each.source
+            )
+            for each in (self._skipped.findings if self._skipped else [])
+        ]
         if not checked and not status and not caught:
             last += policy.unaccepted([_nothing_checked()], settings.current())
 
@@ -127,9 +134,12 @@ class Run:
     def _summary(self, checked: List[Report], findings: List[Finding]) -> str:
         devices = "; ".join(sorted({report.device or "" for report in checked}))
         ending = self._ending or (_CANNOT_RUN if self._skipped else "")
-        return text.printable(f"checked {text.count(len(checked), 'function')}" + (f" ({devices})" if devices else "") +
-                              (f": {text.tally(findings) or 'no errors or warnings'}" if checked or findings else "") +
-                              (f"; {ending}" if ending else ""))
+        return text.printable(
+            f"checked {text.count(len(checked), 'function')}"
+            + (f" ({devices})" if devices else "")
+            + (f": {text.tally(findings) or 'no errors or warnings'}" if checked or findings else "")
+            + (f"; {ending}" if ending else "")
+        )
 
     def _write_results(self, summary: str, reports: List[Report], checked: List[Report]) -> None:
         findings = [finding for report in reports for finding in report.findings]
@@ -138,14 +148,20 @@ class Run:
             sys.stderr.write(f"gpuguard: added {text.count(len(added), 'line')} to {self._allow_file}\n")
         if self._html:
             from .render import page
+
             html: Any = page.page(f"gpuguard run {self._arguments.script}", summary, reports)
             with io.open(self._html, "wb") as file:
                 file.write(html if isinstance(html, bytes) else html.encode("utf-8"))
         if self._stdout is not None:
-            whole = Report(findings, checked=bool(checked), predicted=any(each.predicted for each in checked),
-                           device=checked[0].device if checked else None)
-            whole.counts = {place: sum(each.counts[place] for each in checked) for place in
-                            (checked[0].counts if checked else ())}
+            whole = Report(
+                findings,
+                checked=bool(checked),
+                predicted=any(each.predicted for each in checked),
+                device=checked[0].device if checked else None,
+            )
+            whole.counts = {
+                place: sum(each.counts[place] for each in checked) for place in (checked[0].counts if checked else ())
+            }
             whole.gpu_ops = sorted({op for each in checked for op in each.gpu_ops})
             result = whole.to_dict()
             result["functions"] = [report.to_dict() for report in reports if report.function]
@@ -160,9 +176,19 @@ def _kind(thread: threading.Thread) -> str:
 
 def _nothing_checked() -> Finding:
     successors = [name for name in ("aesara", "pytensor") if name in sys.modules]
-    why = (f"the script uses {successors[0]}, which is not guarded" if successors and "theano" not in sys.modules else
-           "the script never imported Theano" if "theano" not in sys.modules else
-           "the level is `off`" if settings.current().level == "off" else
-           "the script compiled none, or Theano was on the CPU")
-    return Finding("nothing-checked", ERROR, "no function was checked", why,
-                   "give the script the arguments that make it compile; without a GPU, add `--predict`")
+    why = (
+        f"the script uses {successors[0]}, which is not guarded"
+        if successors and "theano" not in sys.modules
+        else "the script never imported Theano"
+        if "theano" not in sys.modules
+        else "the level is `off`"
+        if settings.current().level == "off"
+        else "the script compiled none, or Theano was on the CPU"
+    )
+    return Finding(
+        "nothing-checked",
+        ERROR,
+        "no function was checked",
+        why,
+        "give the script the arguments that make it compile; without a GPU, add `--predict`",
+    )

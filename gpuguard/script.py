@@ -1,4 +1,5 @@
 """Run a script as `python script.py` would."""
+
 import io
 import os
 import re
@@ -11,10 +12,29 @@ from . import frames
 from .compat import PY2, native, shell_quote
 from .findings import ERROR, Finding
 
-_PYTHON_2_SYNTAX = (r"""\s*(print\s+[^\s(=]|print\s*>>|exec\s+[\w"']|except\s+[\w.(), ]+,\s*\w+\s*:|raise\s+\w+\s*,)|"""
-                    r""".*(\bur["']|\b\d+L\b|<>|`.+`|\b0\d+\b|\blambda\s*\(|\bdef\s+\w+\s*\((.*,\s*)?\()|.*:\s*print\s+[^\s(=]""")
-_PYTHON_2_NAMES = ("cPickle", "cStringIO", "StringIO", "urllib2", "ConfigParser", "Queue", "__builtin__", "xrange",
-                   "raw_input", "unicode", "basestring", "execfile", "iteritems", "itervalues", "iterkeys", "has_key", "izip")
+_PYTHON_2_SYNTAX = (
+    r"""\s*(print\s+[^\s(=]|print\s*>>|exec\s+[\w"']|except\s+[\w.(), ]+,\s*\w+\s*:|raise\s+\w+\s*,)|"""
+    r""".*(\bur["']|\b\d+L\b|<>|`.+`|\b0\d+\b|\blambda\s*\(|\bdef\s+\w+\s*\((.*,\s*)?\()|.*:\s*print\s+[^\s(=]"""
+)
+_PYTHON_2_NAMES = (
+    "cPickle",
+    "cStringIO",
+    "StringIO",
+    "urllib2",
+    "ConfigParser",
+    "Queue",
+    "__builtin__",
+    "xrange",
+    "raw_input",
+    "unicode",
+    "basestring",
+    "execfile",
+    "iteritems",
+    "itervalues",
+    "iterkeys",
+    "has_key",
+    "izip",
+)
 
 
 def run(path: str, arguments: List[str]) -> None:
@@ -46,19 +66,33 @@ def python_2_finding(error: BaseException) -> Optional[Finding]:
         return None
     if isinstance(error, SyntaxError):
         file, line, text = error.filename, error.lineno, native(error.text or "").strip()
-        if not isinstance(error, TabError) and "Missing parentheses" not in str(error) and \
-                not re.match(_PYTHON_2_SYNTAX, text):
+        if (
+            not isinstance(error, TabError)
+            and "Missing parentheses" not in str(error)
+            and not re.match(_PYTHON_2_SYNTAX, text)
+        ):
             return None
     else:
         name = re.search(r"(?:named|name|attribute) '(\w+)'", str(error))
-        if not isinstance(error, (ImportError, NameError, AttributeError)) or not name or \
-                name.group(1) not in _PYTHON_2_NAMES:
+        if (
+            not isinstance(error, (ImportError, NameError, AttributeError))
+            or not name
+            or name.group(1) not in _PYTHON_2_NAMES
+        ):
             return None
         file, line, _, text = traceback.extract_tb(error.__traceback__)[-1]
     command = " ".join(shell_quote(word) for word in sys.argv)
-    return Finding("unsupported-stack", ERROR, "this is a Python 2 program", f"{type(error).__name__}: {error}",
-                   "run it on Python 2.7, where Theano 1.0.5 and pygpu work. In gpuguard's checkout:\n"
-                   'conda create -n theano27 -c conda-forge python=2.7 pygpu "mako<1.2" pip\n'
-                   "make wheel27 && conda activate theano27\n"
-                   "pip install Theano==1.0.5 dist/gpuguard-*-py2-none-any.whl\n"
-                   f"then, here: gpuguard run {command}", file=file, line=line, source=text)
+    return Finding(
+        "unsupported-stack",
+        ERROR,
+        "this is a Python 2 program",
+        f"{type(error).__name__}: {error}",
+        "run it on Python 2.7, where Theano 1.0.5 and pygpu work. In gpuguard's checkout:\n"
+        'conda create -n theano27 -c conda-forge python=2.7 pygpu "mako<1.2" pip\n'
+        "make wheel27 && conda activate theano27\n"
+        "pip install Theano==1.0.5 dist/gpuguard-*-py2-none-any.whl\n"
+        f"then, here: gpuguard run {command}",
+        file=file,
+        line=line,
+        source=text,
+    )

@@ -1,4 +1,5 @@
 """The settings in force. From weakest: the project's file, `configure`, the environment, `gpuguard run`, `guard`."""
+
 import os
 import threading
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple
@@ -63,8 +64,15 @@ def process_wide() -> Settings:
 
 
 def _merged(inner: List[Layer]) -> Settings:
-    values: Layer = {"device": None, "backend": "auto", "repairs": True, "level": "raise", "predict": False,
-                     "cudnn": None, "nans": False}
+    values: Layer = {
+        "device": None,
+        "backend": "auto",
+        "repairs": True,
+        "level": "raise",
+        "predict": False,
+        "cudnn": None,
+        "nans": False,
+    }
     allow = _accepted_by_project()
     for options in [configured, _environment()] + inner:
         values.update(options)

@@ -1,4 +1,5 @@
 """The one place that knows how Theano's versions differ."""
+
 import contextlib
 import io
 import os
@@ -16,11 +17,20 @@ GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
 # The passes that `use()` tags to move work to the GPU, and with which tags.
 _GPU_PASSES = {
     NEW: [("gpuarray_opt", "fast_run"), ("gpuarray_opt", "fast_compile"), ("gpua_scanOp_make_inplace", "fast_run")],
-    OLD: [("gpu_opt", "fast_run"), ("gpu_opt", "fast_compile"), ("gpu_after_fusion", "fast_run"),
-          ("gpu_scanOp_make_inplace", "fast_run")],
+    OLD: [
+        ("gpu_opt", "fast_run"),
+        ("gpu_opt", "fast_compile"),
+        ("gpu_after_fusion", "fast_run"),
+        ("gpu_scanOp_make_inplace", "fast_run"),
+    ],
 }
-_CUDNN_CONVOLUTION_PASSES = ("local_abstractconv_cudnn", "local_abstractconv_gw_cudnn", "local_abstractconv_gi_cudnn",
-                             "local_abstractconv_cudnn_alt", "local_abstractconv3d_cudnn_alt")
+_CUDNN_CONVOLUTION_PASSES = (
+    "local_abstractconv_cudnn",
+    "local_abstractconv_gw_cudnn",
+    "local_abstractconv_gi_cudnn",
+    "local_abstractconv_cudnn_alt",
+    "local_abstractconv3d_cudnn_alt",
+)
 # The pygpu series that each Theano accepts. Theano 0.8 predates every release.
 PYGPU_SERIES = {(0, 9): (0, 6), (1, 0): (0, 7)}
 
@@ -54,7 +64,9 @@ def _source(folder: str, name: str) -> str:
 def package_version(folder: str, *files: str) -> str:
     """A package's version, from the first of these files that spells it out."""
     for name in files:
-        found = re.search(r"""(?m)^(?: "version":|(?:short_|full|__)?version_* =) ["'](\d[^"']*)""", _source(folder, name))
+        found = re.search(
+            r"""(?m)^(?: "version":|(?:short_|full|__)?version_* =) ["'](\d[^"']*)""", _source(folder, name)
+        )
         if found:
             return found.group(1)
     return "unknown"
@@ -121,6 +133,11 @@ def cudnn_version() -> Optional[int]:
     return dnn.version.v if dnn and dnn.dnn_present.avail else None
 
 
+def cudnn_moves_argmax() -> bool:
+    dnn = sys.modules.get("theano.gpuarray.dnn")
+    return dnn is None or hasattr(dnn, "local_dnn_argmax")
+
+
 def skip_cudnn_convolutions(patches: Patches) -> None:
     """Turn off the passes themselves, since `optimizer_excluding` reaches only the default mode."""
     dnn = sys.modules["theano.gpuarray.dnn"]
@@ -136,8 +153,12 @@ def skip_cudnn_convolutions(patches: Patches) -> None:
 def gpu_passes(backend: Optional[str]) -> Iterator[None]:
     """Within the block, the standard modes select this backend's passes, or none's."""
     database = sys.modules["theano.compile"].optdb
-    changes = [(name, tag, owner == backend) for owner, passes in _GPU_PASSES.items() for name, tag in passes
-               if name in database._names and _is_tagged(name, tag) != (owner == backend)]
+    changes = [
+        (name, tag, owner == backend)
+        for owner, passes in _GPU_PASSES.items()
+        for name, tag in passes
+        if name in database._names and _is_tagged(name, tag) != (owner == backend)
+    ]
     try:
         for name, tag, wanted in changes:
             (database.add_tags if wanted else database.remove_tags)(name, tag)

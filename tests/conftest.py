@@ -1,4 +1,5 @@
 """This process runs Theano on the CPU. Whatever starts a device does so in a child, through `sandbox`."""
+
 import os
 import platform
 import re
@@ -19,9 +20,15 @@ gpuguard.configure(level="raise")
 
 SERIES = theanos.locate().series
 HAS_PYGPU = SERIES == (1, 0) and imports.location("pygpu") is not None
-AVAILABLE = {"pygpu": HAS_PYGPU, "device": HAS_PYGPU and bool(DEVICE), "cuda": HAS_PYGPU and DEVICE.startswith("cuda"),
-             "old_cuda": bool(OLD_THEANO), "theano09": SERIES == (0, 9), "theano10": SERIES == (1, 0),
-             "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE)}
+AVAILABLE = {
+    "pygpu": HAS_PYGPU,
+    "device": HAS_PYGPU and bool(DEVICE),
+    "cuda": HAS_PYGPU and DEVICE.startswith("cuda"),
+    "old_cuda": bool(OLD_THEANO),
+    "theano09": SERIES == (0, 9),
+    "theano10": SERIES == (1, 0),
+    "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE),
+}
 
 
 def pytest_addoption(parser):
@@ -47,4 +54,5 @@ def sandbox(tmp_path):
 @pytest.fixture(scope="session")
 def cuda(tmp_path_factory):
     from fake_cuda import Builder
+
     return Builder(tmp_path_factory.mktemp("cuda"))

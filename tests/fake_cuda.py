@@ -1,4 +1,5 @@
 """Toolkits, drivers and cuDNNs made of real ELF libraries, with NVIDIA's layouts and sonames."""
+
 import os
 import shutil
 import subprocess
@@ -40,8 +41,22 @@ def library(folder, name, soname, full, release=0, kind=None, options=()):
     """lib<name>.so -> lib<name>.so.<soname> -> lib<name>.so.<full>"""
     folder.mkdir(parents=True, exist_ok=True)
     kind, file = kind or name, f"lib{name}.so.{full}"
-    subprocess.check_call(["gcc", "-shared", "-fPIC", "-w", f"-DIS_{kind}", f'-DKIND="{kind}"', f"-DRELEASE={release}",
-                           f"-Wl,-soname,lib{name}.so.{soname}", "-o", str(folder / file), SOURCE] + list(options))
+    subprocess.check_call(
+        [
+            "gcc",
+            "-shared",
+            "-fPIC",
+            "-w",
+            f"-DIS_{kind}",
+            f'-DKIND="{kind}"',
+            f"-DRELEASE={release}",
+            f"-Wl,-soname,lib{name}.so.{soname}",
+            "-o",
+            str(folder / file),
+            SOURCE,
+        ]
+        + list(options)
+    )
     if soname != full:
         (folder / f"lib{name}.so.{soname}").symlink_to(file)
     (folder / f"lib{name}.so").symlink_to(f"lib{name}.so.{soname}")
@@ -51,8 +66,11 @@ def library(folder, name, soname, full, release=0, kind=None, options=()):
 def module(path, *libraries, rpath=None):
     """A compiled module that needs these libraries."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.check_call(["gcc", "-shared", "-fPIC", "-w", '-DKIND="module"', "-o", str(path), SOURCE,
-                           "-Wl,--no-as-needed"] + [str(each) for each in libraries] + list(rpath or ()))
+    subprocess.check_call(
+        ["gcc", "-shared", "-fPIC", "-w", '-DKIND="module"', "-o", str(path), SOURCE, "-Wl,--no-as-needed"]
+        + [str(each) for each in libraries]
+        + list(rpath or ())
+    )
     return path
 
 
@@ -67,12 +85,15 @@ class Builder:
                 library(root / "lib64", name, soname, full, number(release))
             (root / "include").mkdir()
             (root / "include" / "cuda.h").write_text(f"#define CUDA_VERSION {number(release)}\n")
-            (root / "include" / "host_config.h").write_text(f"#if __GNUC__ > {newest_gcc}\n\n#error -- too new\n#endif\n")
+            (root / "include" / "host_config.h").write_text(
+                f"#if __GNUC__ > {newest_gcc}\n\n#error -- too new\n#endif\n"
+            )
             build = f"echo Build cuda_{release}" if number(release) >= 11000 else ""
             (root / "bin").mkdir()
             (root / "bin" / "nvcc").write_text(
                 '#!/bin/sh\n[ "$1" = --version ] || { echo "mod.cu(12): error: no compiler here" >&2; exit 1; }\n'
-                f"echo 'Cuda compilation tools, release {release}, V{release}.1'\n{build}\n")
+                f"echo 'Cuda compilation tools, release {release}, V{release}.1'\n{build}\n"
+            )
             (root / "bin" / "nvcc").chmod(0o755)
         return root
 
@@ -80,8 +101,12 @@ class Builder:
         """A folder with one library of a toolkit."""
         folder = self.folder / f"{name}-{release}"
         if not folder.exists():
-            shutil.copytree(str(self.toolkit(release) / "lib64"), str(folder), symlinks=True,
-                            ignore=lambda _, files: [file for file in files if not file.startswith(f"lib{name}.")])
+            shutil.copytree(
+                str(self.toolkit(release) / "lib64"),
+                str(folder),
+                symlinks=True,
+                ignore=lambda _, files: [file for file in files if not file.startswith(f"lib{name}.")],
+            )
         return folder
 
     def driver(self, release):

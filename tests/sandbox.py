@@ -1,4 +1,5 @@
 """A child Python with its own home and environment."""
+
 import json
 import os
 import re
@@ -12,21 +13,29 @@ DEVICE = os.environ.get("GPUGUARD_TEST_DEVICE", "")
 # A command prefix that runs Python with Theano 0.9 and an nvcc that it accepts.
 OLD_THEANO = os.environ.get("GPUGUARD_TEST_OLD_THEANO", "")
 # Theano locks its cache, so each worker has one. It lasts from run to run.
-CACHE = os.path.join(os.environ.get("GPUGUARD_TEST_CACHE", os.path.join(ROOT, "build", "cache")),
-                     os.environ.get("PYTEST_XDIST_WORKER", "gw0"))
+CACHE = os.path.join(
+    os.environ.get("GPUGUARD_TEST_CACHE", os.path.join(ROOT, "build", "cache")),
+    os.environ.get("PYTEST_XDIST_WORKER", "gw0"),
+)
 _KEPT = ("PYTHONPATH", "LANG", "LC_ALL", "TMPDIR", "OCL_ICD_VENDORS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 _PROGRESS = r"gpuguard: (?:starting Theano|optimising|compiling), \d+ s.*\n"
 
 PRELUDE = "import gpuguard\nimport numpy as np, theano, theano.tensor as T\n"
-SORT = PRELUDE + """x = T.fmatrix("x")
+SORT = (
+    PRELUDE
+    + """x = T.fmatrix("x")
 w = theano.shared(np.eye(3, dtype="float32"), name="w")
 h = T.sort(x * w)
 f = theano.function([x], T.tanh(h * w))
 """
-CLEAN = PRELUDE + """x = T.fmatrix("x")
+)
+CLEAN = (
+    PRELUDE
+    + """x = T.fmatrix("x")
 w = theano.shared(np.eye(3, dtype="float32"), name="w")
 f = theano.function([x], T.tanh(x * w))
 """
+)
 
 
 class Result(str):
@@ -62,16 +71,26 @@ class Sandbox:
         os.makedirs(CACHE, exist_ok=True)
         (self.home / ".theano").symlink_to(CACHE)
         self.env = {name: os.environ[name] for name in _KEPT if name in os.environ}
-        self.env.update(HOME=str(self.home), PATH="/usr/bin:/bin", POCL_CACHE_DIR=os.path.join(CACHE, "pocl"),
-                        CUDA_VISIBLE_DEVICES="", PYTHONDONTWRITEBYTECODE="")
+        self.env.update(
+            HOME=str(self.home),
+            PATH="/usr/bin:/bin",
+            POCL_CACHE_DIR=os.path.join(CACHE, "pocl"),
+            CUDA_VISIBLE_DEVICES="",
+            PYTHONDONTWRITEBYTECODE="",
+        )
         self.flags = "floatX=float32,cmodule.remove_gxx_opt=True"
         self.prefix, self.interpreter = [], sys.executable
 
     def on_device(self, device=DEVICE):
         """Give the child this machine's real device and libraries."""
         del self.env["CUDA_VISIBLE_DEVICES"]
-        self.env.update({name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH",
-                                                             "CUDA_VISIBLE_DEVICES") if name in os.environ})
+        self.env.update(
+            {
+                name: os.environ[name]
+                for name in ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
+                if name in os.environ
+            }
+        )
         self.flags += f",device={device}" if device else ""
         return self
 
@@ -90,9 +109,19 @@ class Sandbox:
         return {name: str(value) for name, value in environment.items() if value is not None}
 
     def run(self, *arguments, flags="", stdin=None, **variables):
-        return Result(subprocess.run(self.prefix + [self.interpreter] + [str(each) for each in arguments], input=stdin or "",
-                                     cwd=str(self.folder), env=self.environment(flags, **variables), timeout=580,
-                                     stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"))
+        return Result(
+            subprocess.run(
+                self.prefix + [self.interpreter] + [str(each) for each in arguments],
+                input=stdin or "",
+                cwd=str(self.folder),
+                env=self.environment(flags, **variables),
+                timeout=580,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            )
+        )
 
     def python(self, *code, **options):
         return self.run(self.write("script.py", "".join(textwrap.dedent(part) for part in code)).name, **options)

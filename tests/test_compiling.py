@@ -1,4 +1,5 @@
 """Compile failures and progress, with the real g++."""
+
 import io
 import os
 import pickle
@@ -45,7 +46,7 @@ def build(code=""):
 def test_a_failure_is_one_screen_and_a_file(capsys):
     with pytest.raises(gpuguard.CompileError) as caught:
         build("first_mistake();\n" + "later_mistake++;\n" * 200)
-    finding, = pickle.loads(pickle.dumps(caught.value)).report.findings
+    (finding,) = pickle.loads(pickle.dumps(caught.value)).report.findings
     assert (finding.op, finding.source) == ("Custom", "y = Custom(code)(x)")
     assert "first_mistake" in finding.why and "later_mistake" not in finding.why
     assert len(str(caught.value).splitlines()) <= 20 and len(str(caught.value.__cause__)) < 400
@@ -64,8 +65,12 @@ def test_code_that_catches_theanos_error_still_catches_it():
 def during_the_compiler(monkeypatch):
     def arrange(action):
         real = cmodule.output_subprocess_Popen
-        monkeypatch.setattr(cmodule, "output_subprocess_Popen", lambda command, **options: (
-            action() if "-shared" in command else None, real(command, **options))[1])
+        monkeypatch.setattr(
+            cmodule,
+            "output_subprocess_Popen",
+            lambda command, **options: (action() if "-shared" in command else None, real(command, **options))[1],
+        )
+
     return arrange
 
 

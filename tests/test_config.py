@@ -1,4 +1,5 @@
 """THEANO_FLAGS and rc files, read against the options of the installed Theano."""
+
 import os
 import random
 import runpy
@@ -40,20 +41,46 @@ def test_flags_win_later_files_win_and_each_setting_has_its_origin(read, tmp_pat
     monkeypatch.setenv("THEANORC", os.pathsep.join(["~/.theanorc", "absent", "~/b"]))
     config = read(GOOD + "allow_gc = False\n", flags="device=cuda1")
     assert config.findings == []
-    assert [(config.get(name), config.origin(name)) for name in ("device", "floatX", "allow_gc", "dnn.conv.algo_fwd")] == [
-        ("cuda1", "THEANO_FLAGS"), ("float64", f"{tmp_path}/b:3"), ("False", f"{tmp_path}/.theanorc:4"),
-        ("none", f"{tmp_path}/b:5")]
+    assert [
+        (config.get(name), config.origin(name)) for name in ("device", "floatX", "allow_gc", "dnn.conv.algo_fwd")
+    ] == [
+        ("cuda1", "THEANO_FLAGS"),
+        ("float64", f"{tmp_path}/b:3"),
+        ("False", f"{tmp_path}/.theanorc:4"),
+        ("none", f"{tmp_path}/b:5"),
+    ]
 
 
-MENDED = [GOOD.replace("cuda0", each) for each in ("CUDA0", '"cuda0"', "'cuda0'", "cuda0 # mine", "cuda0 ; mine", "cuda:0")]
-MENDED += [GOOD.encode("utf-8-sig"), GOOD.encode("utf-16"), GOOD.replace("floatX", "[global]\nfloatX"),
-           GOOD + "device = cuda0\n", GOOD.replace("floatX", "  floatX"), GOOD.replace("[global]\n", ""),
-           GOOD.replace("float32", "Float32"), GOOD + "force_device = yes\n", GOOD.encode() + b"# caf\xe9\n"]
+MENDED = [
+    GOOD.replace("cuda0", each) for each in ("CUDA0", '"cuda0"', "'cuda0'", "cuda0 # mine", "cuda0 ; mine", "cuda:0")
+]
+MENDED += [
+    GOOD.encode("utf-8-sig"),
+    GOOD.encode("utf-16"),
+    GOOD.replace("floatX", "[global]\nfloatX"),
+    GOOD + "device = cuda0\n",
+    GOOD.replace("floatX", "  floatX"),
+    GOOD.replace("[global]\n", ""),
+    GOOD.replace("float32", "Float32"),
+    GOOD + "force_device = yes\n",
+    GOOD.encode() + b"# caf\xe9\n",
+]
 
 
-@pytest.mark.parametrize("rc, flags", [(rc, "") for rc in MENDED] + [(None, each) for each in (
-    "device = cuda0,floatX=float32", "device= cuda0,floatX=float32", "device=cuda0 floatX=float32",
-    "device=cuda0;floatX=float32", '"device=cuda0,floatX=float32"')])
+@pytest.mark.parametrize(
+    "rc, flags",
+    [(rc, "") for rc in MENDED]
+    + [
+        (None, each)
+        for each in (
+            "device = cuda0,floatX=float32",
+            "device= cuda0,floatX=float32",
+            "device=cuda0 floatX=float32",
+            "device=cuda0;floatX=float32",
+            '"device=cuda0,floatX=float32"',
+        )
+    ],
+)
 def test_a_plain_meaning_is_followed_with_a_warning_unless_repairs_are_off(read, rc, flags):
     config = read(rc, flags)
     assert (config.get("device"), config.get("floatX")) == ("cuda0", "float32")
@@ -61,33 +88,45 @@ def test_a_plain_meaning_is_followed_with_a_warning_unless_repairs_are_off(read,
     assert read(rc, flags, mend=False).findings[0].severity == "error"
 
 
-@pytest.mark.parametrize("rc, flags, cure", [
-    ("[blas]\nblas.ldflags = -lblas\n", "", "write `ldflags` under `[blas]`"),
-    ("[global]\ncuda.root = /cuda\n", "", "write `root` under `[cuda]`"),
-    ("[Global]\ndevice = cuda\n", "", "write `device` under `[global]`"),
-    ("[DEFAULT]\ndevice = cuda\n", "", "write `device` under `[global]`"),
-    ("[cuda]\ndevice = cuda\n", "", "write `device` under `[global]`"),
-    ("[dnn]\nconv.algo_fwd = none\n", "", "write `algo_fwd` under `[dnn.conv]`"),
-    ("[global]\ndevise = cuda\n", "", "write `device` under `[global]`"),
-    ("[nvcc]\nnvcc.flags = -O3\n", "", "`flags` under `[nvcc]`"),
-    (None, "floatx=float32", "write `floatX`"),
-    (None, "cuda0", "write `device=cuda0`"),
-    (None, r"base_compiledir=C:\a\b", "write paths with `/`"),
-    (None, "floatX=float32 # ,device=cuda", "remove the `#`"),
-])
+@pytest.mark.parametrize(
+    "rc, flags, cure",
+    [
+        ("[blas]\nblas.ldflags = -lblas\n", "", "write `ldflags` under `[blas]`"),
+        ("[global]\ncuda.root = /cuda\n", "", "write `root` under `[cuda]`"),
+        ("[Global]\ndevice = cuda\n", "", "write `device` under `[global]`"),
+        ("[DEFAULT]\ndevice = cuda\n", "", "write `device` under `[global]`"),
+        ("[cuda]\ndevice = cuda\n", "", "write `device` under `[global]`"),
+        ("[dnn]\nconv.algo_fwd = none\n", "", "write `algo_fwd` under `[dnn.conv]`"),
+        ("[global]\ndevise = cuda\n", "", "write `device` under `[global]`"),
+        ("[nvcc]\nnvcc.flags = -O3\n", "", "`flags` under `[nvcc]`"),
+        (None, "floatx=float32", "write `floatX`"),
+        (None, "cuda0", "write `device=cuda0`"),
+        (None, r"base_compiledir=C:\a\b", "write paths with `/`"),
+        (None, "floatX=float32 # ,device=cuda", "remove the `#`"),
+    ],
+)
 def test_what_theano_ignores_gets_the_right_spelling(read, rc, flags, cure):
-    finding, = read(rc, flags).findings
+    (finding,) = read(rc, flags).findings
     assert (finding.rule, finding.severity, finding.line) == ("config-ignored", "warning", 2 if rc else None)
     assert cure in str(finding)
 
 
-@pytest.mark.parametrize("rc, flags, line", [
-    ("[global]\ndevice = cuda0,cuda1\n", "", 2), ("[global]\n\ndevice\n", "", 3), ("root = /cuda\n", "", 1),
-    (GOOD + "device = cuda1\n", "", 4), ("[global]\nallow_gc = maybe\n", "", 2), (None, "device='cuda", None),
-    ("#" * (rcfile.MOST_BYTES + 1), "", None), (None, "device=tpu", None),
-], ids=lambda value: repr(value)[:30])
+@pytest.mark.parametrize(
+    "rc, flags, line",
+    [
+        ("[global]\ndevice = cuda0,cuda1\n", "", 2),
+        ("[global]\n\ndevice\n", "", 3),
+        ("root = /cuda\n", "", 1),
+        (GOOD + "device = cuda1\n", "", 4),
+        ("[global]\nallow_gc = maybe\n", "", 2),
+        (None, "device='cuda", None),
+        ("#" * (rcfile.MOST_BYTES + 1), "", None),
+        (None, "device=tpu", None),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
 def test_an_unclear_meaning_is_an_error_that_names_the_line(read, rc, flags, line):
-    finding, = read(rc, flags).findings
+    (finding,) = read(rc, flags).findings
     assert (finding.rule, finding.severity, finding.line) == ("config-invalid", "error", line)
 
 
@@ -96,7 +135,8 @@ def test_an_option_of_the_other_backend(read):
     found = config.findings + config.unread_by("new")
     assert [each.line for each in found] == [2, 4] and "gpuarray.preallocate" in found[1].help
     assert [each.message for each in read("[gpuarray]\nsched = multi\n").unread_by("old")] == [
-        "`gpuarray.sched` has no effect here"]
+        "`gpuarray.sched` has no effect here"
+    ]
 
 
 def test_files_and_variables_that_nothing_reads(read, tmp_path, monkeypatch):
@@ -113,24 +153,67 @@ def test_files_and_variables_that_nothing_reads(read, tmp_path, monkeypatch):
         assert [each.rule for each in read().findings] == [rule]
 
 
-@pytest.mark.parametrize("rc, flags", [
-    ("  [global]\n  device = cuda0\n  floatX = float32\n", ""), (GOOD.replace("\n", "\r\n"), ""),
-    ("[DEFAULT]\ntop = /x\n[global]\nbase_compiledir = %(top)s/%(USER)s\ncompiledir_format = c_%(platform)s\n", ""),
-    ("[gcc]\ncxxflags = -O2\n  -DX=1\n", "blas.ldflags='-L/a,b -lblas', contexts=a->cuda0;b->cuda1,"),
-    (None, r"base_compiledir='C:\a\b',optimizer_excluding=a:b,gcc.cxxflags=-O2 -march=native,force_device=1"),
-])
+@pytest.mark.parametrize(
+    "rc, flags",
+    [
+        ("  [global]\n  device = cuda0\n  floatX = float32\n", ""),
+        (GOOD.replace("\n", "\r\n"), ""),
+        ("[DEFAULT]\ntop = /x\n[global]\nbase_compiledir = %(top)s/%(USER)s\ncompiledir_format = c_%(platform)s\n", ""),
+        ("[gcc]\ncxxflags = -O2\n  -DX=1\n", "blas.ldflags='-L/a,b -lblas', contexts=a->cuda0;b->cuda1,"),
+        (None, r"base_compiledir='C:\a\b',optimizer_excluding=a:b,gcc.cxxflags=-O2 -march=native,force_device=1"),
+    ],
+)
 def test_unusual_but_sound_settings_raise_no_alarm(read, rc, flags):
     assert read(rc, flags).findings == []
 
 
-LINES = ["[global]", "[global]", "[blas]", "[DEFAULT]", "[dnn]", "[Global]", "device = cuda0", "device=cpu", "floatX: float32",
-         "FLOATX = float64", "ldflags = -L/a -lb", "ldflags =", "  more", "", "# note", "; note", "enabled = False",
-         "base_compiledir = /t/%(USER)s", "base_compiledir = 100%", "allow_gc=True", "junk", "= 1", " allow_gc = 0"]
-PIECES = ["device=cuda1", "floatX=float32", "blas.ldflags='-la,b'", ",", ",", ", ", "#", "'", "\\", "allow_gc=False", "=", " "]
+LINES = [
+    "[global]",
+    "[global]",
+    "[blas]",
+    "[DEFAULT]",
+    "[dnn]",
+    "[Global]",
+    "device = cuda0",
+    "device=cpu",
+    "floatX: float32",
+    "FLOATX = float64",
+    "ldflags = -L/a -lb",
+    "ldflags =",
+    "  more",
+    "",
+    "# note",
+    "; note",
+    "enabled = False",
+    "base_compiledir = /t/%(USER)s",
+    "base_compiledir = 100%",
+    "allow_gc=True",
+    "junk",
+    "= 1",
+    " allow_gc = 0",
+]
+PIECES = [
+    "device=cuda1",
+    "floatX=float32",
+    "blas.ldflags='-la,b'",
+    ",",
+    ",",
+    ", ",
+    "#",
+    "'",
+    "\\",
+    "allow_gc=False",
+    "=",
+    " ",
+]
 
 
 def test_the_reader_agrees_with_theanos_own_on_all_that_theano_accepts(read):
-    choose, compared, names = random.Random(0), 0, ["device", "floatX", "blas.ldflags", "dnn.enabled", "base_compiledir", "allow_gc"]
+    choose, compared, names = (
+        random.Random(0),
+        0,
+        ["device", "floatX", "blas.ldflags", "dnn.enabled", "base_compiledir", "allow_gc"],
+    )
     for _ in range(400):
         rc = "\n".join(["[global]"] + [choose.choice(LINES) for _ in range(choose.randint(0, 5))])
         config = read(rc, ",".join(choose.choice(PIECES) for _ in range(choose.randint(0, 3))))

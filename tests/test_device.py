@@ -1,4 +1,5 @@
 """Real pygpu on a real device: PoCL in CI, CUDA under `make test-gpu`."""
+
 import pytest
 from sandbox import CLEAN, DEVICE, PRELUDE, SORT
 
@@ -18,7 +19,9 @@ def test_a_guarded_function_is_theanos_own_and_gives_the_same_numbers(device):
 
 
 def test_a_fallback_raises_by_every_route(device):
-    result = device.python(SORT.replace("f = ", "with gpuguard.guard(allow='SortOp'): f = "), """
+    result = device.python(
+        SORT.replace("f = ", "with gpuguard.guard(allow='SortOp'): f = "),
+        """
         import pickle
         for route in (f.copy, lambda: pickle.loads(pickle.dumps(f)), lambda: theano.function([x], h * w)):
             try:
@@ -26,8 +29,11 @@ def test_a_fallback_raises_by_every_route(device):
             except gpuguard.CpuFallbackError as error:
                 print([(each.op, each.line) for each in error.report.findings], error.report.predicted)
         print(gpuguard.predict([x], h * w).findings[0].op, gpuguard.check(theano.function([x], x * w)).counts)
-    """)
-    assert result.out == "[('SortOp', 5)] False\n" * 3 + "SortOp {'gpu': 1, 'cpu': 0, 'copy': 2, 'bookkeeping': 0}\n", result
+    """,
+    )
+    assert result.out == "[('SortOp', 5)] False\n" * 3 + "SortOp {'gpu': 1, 'cpu': 0, 'copy': 2, 'bookkeeping': 0}\n", (
+        result
+    )
 
 
 def test_theano_imported_first_is_guarded_if_it_is_on_the_device(device):
@@ -35,17 +41,22 @@ def test_theano_imported_first_is_guarded_if_it_is_on_the_device(device):
 
 
 def test_a_parameter_on_the_host_and_its_cure(device):
-    result = device.python(PRELUDE, """
+    result = device.python(
+        PRELUDE,
+        """
         x = T.fmatrix()
         for make in (T._shared, theano.shared):
             w = make(np.eye(3, dtype="float32"), name="w")
             print([each.rule for each in gpuguard.inspect(theano.function([x], T.tanh(x * w))).findings])
-    """)
+    """,
+    )
     assert result.out == "['host-parameter']\n[]\n" and "`w` lives on the host" in result.err
 
 
 def test_a_python_linker_really_cannot_run_and_the_cure_does(device):
-    result = device.python(CLEAN, """
+    result = device.python(
+        CLEAN,
+        """
         for mode in ("FAST_COMPILE", theano.Mode(linker="cvm", optimizer="fast_compile")):
             with gpuguard.guard(level="off"):
                 g = theano.function([x], T.tanh(x * w), mode=mode)
@@ -54,12 +65,15 @@ def test_a_python_linker_really_cannot_run_and_the_cure_does(device):
                 print(g(np.eye(3, dtype="float32")).shape)
             except Exception:
                 print("fails")
-    """)
+    """,
+    )
     assert result.out == "False fails\nTrue (3, 3)\n"
 
 
 def test_workers_get_the_device_or_a_clear_error(device):
-    result = device.python(CLEAN, """
+    result = device.python(
+        CLEAN,
+        """
         import multiprocessing
 
         def work():
@@ -70,7 +84,8 @@ def test_workers_get_the_device_or_a_clear_error(device):
                 worker = multiprocessing.get_context(method).Process(target=work)
                 worker.start()
                 worker.join()
-    """)
+    """,
+    )
     assert result.out == f"{DEVICE} 0.0\n" and "error[forked-worker]" in result.err and '"spawn"' in result.err
 
 
@@ -82,7 +97,9 @@ def test_doctor_computes_and_leaves_the_cache_alone(device):
 
 
 def test_profile_blames_the_fallback_and_changes_nothing(device):
-    result = device.python(PRELUDE, """
+    result = device.python(
+        PRELUDE,
+        """
         import json
         from theano.tensor.shared_randomstreams import RandomStreams
         gpuguard.configure(level="off")
@@ -96,14 +113,17 @@ def test_profile_blames_the_fallback_and_changes_nothing(device):
         small = gpuguard.profile(theano.function([x], T.tanh(x)), data[:2, :2])
         assert [each.rule for each in small.findings] == ["small-graph"] and "wall clock" in str(small)
         print(json.dumps(report.to_dict()))
-    """)
+    """,
+    )
     cost, (finding,) = result.json["cost"], result.json["findings"]
     assert finding["op"] == "RandomFunction" and 0 < finding["share"] < 1 and cost["bytes_copied"] == 2 * 360000 + 4
     parts = [cost[name + "_seconds"] for name in ("gpu", "cpu", "copy")]
     assert min(parts) > 0 and sum(parts) == pytest.approx(cost["total_seconds"])
 
 
-NANS = PRELUDE + """
+NANS = (
+    PRELUDE
+    + """
 x, w = T.fvector("x"), theano.shared(np.full(4, 2.5, "float32"), name="w")
 with gpuguard.guard(nans=True):
     root = %s
@@ -114,35 +134,54 @@ try:
 except gpuguard.GpuGuardError as error:
     print(error, w.get_value(), type(train).__name__)
 """
+)
 
 
-@pytest.mark.parametrize("root, data, words", [
-    ("T.sqrt(w * x)", "[1] * 4", ["call 4 of `train`", "{sqrt} was the first", "script.py:6", "not finite either", "[-0.5 -0.5"]),
-    pytest.param("theano.scan(lambda a, b: T.sqrt(b * 0.001 + a), [w], [x])[0][-1]", "[1] * 4",
-                 ["call 4", "{sqrt}", "not finite either"], marks=pytest.mark.cuda),  # a scan does not run on OpenCL
-    ("abs(w) * x", "[1, 1, np.nan, 1]", ["call 1", "`x` held one before the call", "[2.5 2.5"]),
-], ids=["model", "in a scan", "input"])
+@pytest.mark.parametrize(
+    "root, data, words",
+    [
+        (
+            "T.sqrt(w * x)",
+            "[1] * 4",
+            ["call 4 of `train`", "{sqrt} was the first", "script.py:6", "not finite either", "[-0.5 -0.5"],
+        ),
+        pytest.param(
+            "theano.scan(lambda a, b: T.sqrt(b * 0.001 + a), [w], [x])[0][-1]",
+            "[1] * 4",
+            ["call 4", "sqrt} was", "not finite either"],
+            marks=pytest.mark.cuda,
+        ),  # a scan does not run on OpenCL
+        ("abs(w) * x", "[1, 1, np.nan, 1]", ["call 1", "`x` held one before the call", "[2.5 2.5"]),
+    ],
+    ids=["model", "in a scan", "input"],
+)
 def test_a_nan_is_traced_and_the_parameters_are_kept(device, root, data, words):
     result = device.python(NANS % (root, data))
     assert all(each in result.out for each in words + ["Function"]), result
 
 
 def test_a_nan_on_the_device_alone_is_blamed_on_the_set_up(device):
-    result = device.python(PRELUDE, """
+    result = device.python(
+        PRELUDE,
+        """
         class Faulty(theano.scalar.UnaryScalarOp):
             def c_code(self, node, name, inputs, outputs, sub):
-                return "\\n#ifdef KERNEL\\n{1} = sqrt(-{0});\\n#else\\n{1} = {0};\\n#endif\\n".format(inputs[0], outputs[0])
+                code = "\\n#ifdef KERNEL\\n{1} = sqrt(-{0});\\n#else\\n{1} = {0};\\n#endif\\n"
+                return code.format(inputs[0], outputs[0])
 
         x = T.fvector()
         faulty = T.Elemwise(Faulty(theano.scalar.same_out))(x)
         gpuguard.guard(nans=True)(theano.function)([x], faulty)(np.ones(4, "float32"))
-    """)
+    """,
+    )
     assert "on the CPU is finite, so the fault is in the GPU set-up" in result.err and "faulty = " in result.err, result
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_the_finite_check_agrees_with_numpy(device, dtype):
-    result = device.python(PRELUDE, f"""
+    result = device.python(
+        PRELUDE,
+        f"""
         import pygpu
         from gpuguard.runtime.finite import all_finite
         for bad in (np.nan, np.inf, -np.inf, np.finfo("{dtype}").max):
@@ -152,5 +191,6 @@ def test_the_finite_check_agrees_with_numpy(device, dtype):
             for view in (np.s_[:], np.s_[1:], np.s_[:-1], np.s_[:0], np.s_[:, 1::2]):
                 assert all_finite([array[view]]) == np.isfinite(data[view]).all(), (bad, view)
         print("agrees")
-    """)
+    """,
+    )
     assert result.out == "agrees\n", result

@@ -1,4 +1,5 @@
 """`diagnose` and `doctor` on machines made of real ELF libraries."""
+
 import os
 import shutil
 import socket
@@ -21,6 +22,7 @@ def old(*values):
 @pytest.fixture
 def machine(sandbox, cuda):
     """Sets up one toolkit, with an empty cache. Only pygpu's version is read, so it is a stand-in."""
+
     def set_up(toolkit="13.0", backend="new", **options):
         (sandbox.home / ".theano").unlink()
         # On Theano 0.9, a pygpu that is too new keeps the old backend from being exchanged.
@@ -30,7 +32,7 @@ def machine(sandbox, cuda):
             sandbox.write(f"pygpu/{name}.py", "")
         options.setdefault("gpus", CARDS.get(toolkit, "Card:90:8000:0"))
         sandbox.flags += ",device=gpu" if backend == "old" else ",device=cuda"
-        sandbox.env["PYTHONPATH"] = str(sandbox.folder)
+        sandbox.add_to_path("PYTHONPATH", sandbox.folder)
         return cuda.install(sandbox, toolkit, **options)
 
     return set_up
@@ -44,8 +46,10 @@ def facts(result):
     return {row["name"]: row for row in result.json["facts"]}
 
 
-@pytest.mark.parametrize("toolkit, backend", [(each, "new") for each in ("8.0", "10.1", "11.8", "12.1", "13.0")] +
-                         [old("8.0", "old"), old("10.1", "old")])
+@pytest.mark.parametrize(
+    "toolkit, backend",
+    [(each, "new") for each in ("8.0", "10.1", "11.8", "12.1", "13.0")] + [old("8.0", "old"), old("10.1", "old")],
+)
 def test_a_coherent_toolkit_is_sound_beside_an_unused_one_and_nothing_is_loaded(machine, cuda, toolkit, backend):
     sandbox, other = machine(toolkit, backend), cuda.toolkit("7.5")
     sandbox.env["LD_LIBRARY_PATH"] += f":{other}/lib64"
@@ -71,8 +75,13 @@ def test_incident_two_toolkits_and_a_star(machine, cuda):
     assert first["rule"] == "library-not-found" and "LD_PATH, which nothing reads" in first["why"]
     assert all(word in result.finding("mixed-toolkits")["text"] for word in ("CUDA_ROOT", "PATH", str(older), str(new)))
     assert "the star" in result.finding("config-mended")["why"]
-    exported = subprocess.check_output(["sh", "-c", first["help"].partition(": ")[2] + "; echo $LD_LIBRARY_PATH"],
-                                       env=sandbox.environment()).decode().strip()
+    exported = (
+        subprocess.check_output(
+            ["sh", "-c", first["help"].partition(": ")[2] + "; echo $LD_LIBRARY_PATH"], env=sandbox.environment()
+        )
+        .decode()
+        .strip()
+    )
     assert rules(sandbox.diagnose(CUDA_ROOT=new, LD_LIBRARY_PATH=exported)) == []
 
 
@@ -81,12 +90,17 @@ def test_incident_settings_in_the_wrong_place(machine):
     sandbox = machine("8.0", "old")
     sandbox.write("home/.theanorc", "[blas]\nblas.ldflags = -lblas\n[nvcc]\nnvcc.flags = -D_FORCE_INLINES\n")
     assert [(each["line"], each["help"]) for each in sandbox.diagnose().findings()] == [
-        (2, "write `ldflags` under `[blas]`"), (4, "write `flags` under `[nvcc]`")]
+        (2, "write `ldflags` under `[blas]`"),
+        (4, "write `flags` under `[nvcc]`"),
+    ]
 
 
 def mixed_module(sandbox, cuda):
-    return module(sandbox.home / ".theano/compiledir_x/cuda_ndarray/cuda_ndarray.so",
-                  cuda.toolkit("8.0") / "lib64/libcublas.so", cuda.toolkit("7.5") / "lib64/libcudart.so")
+    return module(
+        sandbox.home / ".theano/compiledir_x/cuda_ndarray/cuda_ndarray.so",
+        cuda.toolkit("8.0") / "lib64/libcublas.so",
+        cuda.toolkit("7.5") / "lib64/libcudart.so",
+    )
 
 
 @pytest.mark.theano09
@@ -98,7 +112,7 @@ def test_incident_a_module_from_two_toolkits(machine, cuda):
     assert first["rule"] == "mixed-link-path" and "purging the cache alone will not help" in first["why"]
     assert all(word in str(first) for word in ("libcublas.so.8.0", "libcudart.so.7.5", str(stray), "nvcc.flags"))
 
-    stale, = sandbox.diagnose().findings()  # the link path is mended, and the cache is not
+    (stale,) = sandbox.diagnose().findings()  # the link path is mended, and the cache is not
     assert stale["rule"] == "stale-cache" and built.exists()
     subprocess.check_call(stale["help"].partition(": ")[2], shell=True)
     assert rules(sandbox.diagnose()) == []
@@ -113,32 +127,42 @@ def test_modules_whose_libraries_are_gone_are_counted_and_no_key_is_unpickled(ma
     sandbox.write("home/.theano/compiledir_x/tmp9/m.so", built.read_bytes()[:3000])
     sandbox.write("home/.theano/compiledir_x-2.6.9-64/tmp0/m.so", b"for another Python")
     assert [each["message"] for each in sandbox.diagnose().findings()] == [
-        "a cached module cannot be loaded", "a cached module needs libcudart.so.7.5, which cannot be found (3 modules)"]
+        "a cached module cannot be loaded",
+        "a cached module needs libcudart.so.7.5, which cannot be found (3 modules)",
+    ]
     assert not (sandbox.folder / "unpickled").exists()
 
 
-@pytest.mark.parametrize("owner, severity, words", [
-    (f"{os.getpid()}_0123456789_{socket.gethostname()}", "note", "which is running"),
-    (f"4194303_0123456789_{socket.gethostname()}", "warning" if "_" in socket.gethostname() else "note", "is dead"),
-    ("12_0123456789_node-7", "warning", "another host, node-7"), ("", "warning", "unknown process")],
-    ids=["live", "dead", "elsewhere", "unknown"])
+@pytest.mark.parametrize(
+    "owner, severity, words",
+    [
+        (f"{os.getpid()}_0123456789_{socket.gethostname()}", "note", "which is running"),
+        (f"4194303_0123456789_{socket.gethostname()}", "warning" if "_" in socket.gethostname() else "note", "is dead"),
+        ("12_0123456789_node-7", "warning", "another host, node-7"),
+        ("", "warning", "unknown process"),
+    ],
+    ids=["live", "dead", "elsewhere", "unknown"],
+)
 def test_locks(tmp_path, owner, severity, words):
     (tmp_path / "lock_dir").mkdir()
     (tmp_path / "lock_dir" / "lock").write_text(owner + "\n")
-    finding, = cache.check(str(tmp_path), None)
+    (finding,) = cache.check(str(tmp_path), None)
     assert finding.severity == severity and words in finding.message and (tmp_path / "lock_dir" / "lock").exists()
     if "rm -r" in finding.help:
-        subprocess.check_call(finding.help[finding.help.index("rm -r"):], shell=True)
+        subprocess.check_call(finding.help[finding.help.index("rm -r") :], shell=True)
         assert cache.check(str(tmp_path), None) == []
 
 
-@pytest.mark.parametrize("toolkit, backend, options, rule, cured", [
-    ("13.1", "new", {}, "toolkit-newer-than-driver", "13.0"),
-    old("10.1", "old", {"driver": "8.0"}, "toolkit-newer-than-driver", "8.0"),
-    ("11.7", "new", {}, "toolkit-older-than-gpu", "11.8"),
-    old("8.0", "old", {"gpus": "Card:70:8000:0"}, "toolkit-older-than-gpu", "10.1"),
-    ("13.0", "new", {"gpus": "Card:61:8000:0"}, "toolkit-newer-than-gpu", "12.1"),
-])
+@pytest.mark.parametrize(
+    "toolkit, backend, options, rule, cured",
+    [
+        ("13.1", "new", {}, "toolkit-newer-than-driver", "13.0"),
+        old("10.1", "old", {"driver": "8.0"}, "toolkit-newer-than-driver", "8.0"),
+        ("11.7", "new", {}, "toolkit-older-than-gpu", "11.8"),
+        old("8.0", "old", {"gpus": "Card:70:8000:0"}, "toolkit-older-than-gpu", "10.1"),
+        ("13.0", "new", {"gpus": "Card:61:8000:0"}, "toolkit-newer-than-gpu", "12.1"),
+    ],
+)
 def test_a_toolkit_that_does_not_fit_and_one_that_does(machine, cuda, toolkit, backend, options, rule, cured):
     sandbox = machine(toolkit, backend, **options)
     assert rules(sandbox.diagnose())[0] == ("error", rule)
@@ -153,20 +177,38 @@ def test_a_wheels_library_lacks_its_unversioned_name_and_the_help_makes_it(machi
         library(sandbox.folder / "nvidia" / name / "lib", name, "12", "12")
         (sandbox.folder / "nvidia" / name / "lib" / f"lib{name}.so").unlink()
     found = sandbox.diagnose().findings()
-    assert [each["message"] for each in found] == [f"lib{name}.so is installed only as lib{name}.so.12"
-                                                   for name in ("nvrtc", "cublas")]
-    exported = subprocess.check_output(["bash", "-c", "; ".join(each["help"] for each in found) + "; echo $LD_LIBRARY_PATH"],
-                                       env=sandbox.environment()).decode().strip()
+    assert [each["message"] for each in found] == [
+        f"lib{name}.so is installed only as lib{name}.so.12" for name in ("nvrtc", "cublas")
+    ]
+    exported = (
+        subprocess.check_output(
+            ["bash", "-c", "; ".join(each["help"] for each in found) + "; echo $LD_LIBRARY_PATH"],
+            env=sandbox.environment(),
+        )
+        .decode()
+        .strip()
+    )
     assert rules(sandbox.diagnose(LD_LIBRARY_PATH=exported)) == []
 
 
-@pytest.mark.parametrize("toolkit, backend, version, severity, words", [
-    ("13.0", "new", "9.14.0", None, None), ("10.1", "new", "7.6.5", None, None), old("8.0", "old", "5.1.10", None, None),
-    ("13.0", "new", "7.6.5", "warning", "no build for CUDA 13"), old("8.0", "old", "6.0.21", "warning", "too new"),
-    ("7.5", "new", "4.0.7", "warning", "too old")])
+@pytest.mark.parametrize(
+    "toolkit, backend, version, severity, words",
+    [
+        ("13.0", "new", "9.14.0", None, None),
+        ("10.1", "new", "7.6.5", None, None),
+        old("8.0", "old", "5.1.10", None, None),
+        ("13.0", "new", "7.6.5", "warning", "no build for CUDA 13"),
+        old("8.0", "old", "6.0.21", "warning", "too new"),
+        ("7.5", "new", "4.0.7", "warning", "too old"),
+    ],
+)
 def test_cudnn_against_the_toolkit_and_theano(machine, cuda, toolkit, backend, version, severity, words):
     root = cuda.cudnn(version)
-    found = machine(toolkit, backend).diagnose(flags=f"dnn.include_path={root}/include,dnn.library_path={root}/lib64").findings()
+    found = (
+        machine(toolkit, backend)
+        .diagnose(flags=f"dnn.include_path={root}/include,dnn.library_path={root}/lib64")
+        .findings()
+    )
     assert [(each["severity"], words in each["message"]) for each in found] == ([(severity, True)] if severity else [])
 
 
@@ -174,7 +216,7 @@ def test_cudnn_against_the_toolkit_and_theano(machine, cuda, toolkit, backend, v
 def test_cudnn_that_is_installed_but_not_found_and_its_cure(machine, cuda, variable):
     sandbox = machine("10.1")
     sandbox.add_to_path(variable, cuda.cudnn("7.6.5") / "lib64")
-    finding, = sandbox.diagnose().findings()
+    (finding,) = sandbox.diagnose().findings()
     assert finding["message"] == "cuDNN is installed, but Theano cannot find it"
     assert rules(sandbox.diagnose(flags=",".join(finding["help"].split("`")[1::2]))) == []
 
@@ -186,6 +228,16 @@ def test_a_host_compiler_that_nvcc_rejects_and_its_cure(machine, cuda):
     assert "accepts gcc up to 5" in sandbox.diagnose().finding("host-compiler")["message"]
     sandbox.write("g++-5", "#!/bin/sh\necho 5.4.0\n").chmod(0o755)
     assert rules(sandbox.diagnose(flags=f"nvcc.compiler_bindir={sandbox.folder}/g++-5")) == []
+
+
+@pytest.mark.theano09
+def test_an_nvcc_that_is_a_wrapper_is_asked_for_its_toolkit(machine, cuda):
+    sandbox, root = machine("8.0", "old"), cuda.toolkit("8.0")
+    wrapper = f'#!/bin/sh\n[ "$1" = --dryrun ] && echo \'#$ _HERE_={root}/bin\'\nexec {root}/bin/nvcc "$@"\n'
+    sandbox.write("wrapper/nvcc", wrapper).chmod(0o755)
+    sandbox.add_to_path("PATH", sandbox.folder / "wrapper")
+    result = sandbox.diagnose()
+    assert rules(result) == [] and facts(result)["cudart"]["path"].startswith(str(root))
 
 
 @pytest.mark.theano09
@@ -259,7 +311,10 @@ def test_doctor_survives_a_theano_that_crashes_and_shows_only_what_it_reads(mach
     assert result.status == 1 and "killed by signal 11 while importing it" in result.out and result.err == ""
     assert "hunter2" not in result.out and len(result.out.splitlines()) < 40
     sandbox.write("theano/__init__.py", "import time; time.sleep(600)")
-    assert "did not answer in time" in sandbox.gpuguard("doctor", "--json", "--timeout", "1").finding("start-failed")["message"]
+    assert (
+        "did not answer in time"
+        in sandbox.gpuguard("doctor", "--json", "--timeout", "1").finding("start-failed")["message"]
+    )
 
 
 def test_doctor_without_theano(sandbox):

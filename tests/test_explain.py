@@ -71,7 +71,9 @@ MESSAGES = [
 ]
 FORMS = {
     "as saved": str.encode,
-    "quoted and re-wrapped": lambda text: textwrap.fill(text, 47, initial_indent="> > ", subsequent_indent="> > ").encode(),
+    "quoted and re-wrapped": lambda text: textwrap.fill(
+        text, 47, initial_indent="> > ", subsequent_indent="> > "
+    ).encode(),
     "quoted-printable": lambda text: quopri.encodestring(text.encode("ascii", "ignore")),
     "from PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
 }
@@ -89,7 +91,7 @@ def log(name):
 @pytest.mark.parametrize("form", sorted(FORMS))
 @pytest.mark.parametrize("name", sorted(LOGS))
 def test_each_real_log_gets_its_one_cause(name, form):
-    finding, = [each for each in explain(FORMS[form](log(name))).findings if each.severity != "note"]
+    (finding,) = [each for each in explain(FORMS[form](log(name))).findings if each.severity != "note"]
     assert finding.rule == LOGS[name][0] and LOGS[name][1] in str(finding)
 
 
@@ -124,7 +126,7 @@ def test_a_long_log_without_line_breaks_is_read_in_bounded_memory(tmp_path):
 def test_the_reader_never_crashes():
     choose, whole = random.Random(0), "".join(map(log, LOGS)).encode()
     for _ in range(200):
-        data = bytearray(choose.choice([b"", b"\xff\xfe"]) + whole[choose.randrange(len(whole)):][:3000])
+        data = bytearray(choose.choice([b"", b"\xff\xfe"]) + whole[choose.randrange(len(whole)) :][:3000])
         for _ in range(20):
             data[choose.randrange(len(data))] = choose.randrange(256)
         assert explain(bytes(data)).findings

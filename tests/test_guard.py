@@ -1,4 +1,5 @@
 """Levels, scopes and the routes to a compiled function."""
+
 import copy
 import pickle
 import sys
@@ -73,9 +74,15 @@ def test_theanos_own_compiles_are_not_the_users(reports):
     assert [report.ok for report in reports] == [True, True]
 
 
-@pytest.mark.parametrize("level, on_error, on_warning", [
-    ("off", None, None), ("warn", GpuGuardWarning, GpuGuardWarning), ("raise", CpuFallbackError, GpuGuardWarning),
-    ("strict", CpuFallbackError, CpuFallbackError)])
+@pytest.mark.parametrize(
+    "level, on_error, on_warning",
+    [
+        ("off", None, None),
+        ("warn", GpuGuardWarning, GpuGuardWarning),
+        ("raise", CpuFallbackError, GpuGuardWarning),
+        ("strict", CpuFallbackError, CpuFallbackError),
+    ],
+)
 def test_levels(level, on_error, on_warning):
     for output, expected in ((SORTED, on_error), (BEST, on_warning), (FINE, None)):
         try:
@@ -167,19 +174,22 @@ def test_the_walk_needs_no_recursion():
     assert len(walk.in_order([output])) == sys.getrecursionlimit() + 100
 
 
-@pytest.mark.parametrize("call, error, words", [
-    (lambda: gpuguard.guard(allow="cpu-ops"), ValueError, "did you mean 'cpu-op'"),
-    (lambda: gpuguard.guard(allow="host_parameter"), ValueError, "did you mean 'host-parameter'"),
-    (lambda: gpuguard.guard(allow="model.py"), ValueError, "file.py:line"),
-    (lambda: gpuguard.guard(allow=[T.sort]), TypeError, "takes strings"),
-    (lambda: gpuguard.guard(level="error"), ValueError, "off, warn, raise, strict"),
-    (lambda: gpuguard.guard("warn"), TypeError, "keyword options"),
-    (lambda: gpuguard.guard(unguarded(FINE)), TypeError, "gpuguard.check"),
-    (lambda: gpuguard.guard(predict="no"), TypeError, "True or False"),
-    (lambda: gpuguard.configure(device=0), TypeError, "cuda0"),
-    (lambda: gpuguard.configure(device="cuda1"), gpuguard.BackendError, "before anything imports Theano"),
-    (lambda: gpuguard.inspect(len), TypeError, "compiled by"),
-])
+@pytest.mark.parametrize(
+    "call, error, words",
+    [
+        (lambda: gpuguard.guard(allow="cpu-ops"), ValueError, "did you mean 'cpu-op'"),
+        (lambda: gpuguard.guard(allow="host_parameter"), ValueError, "did you mean 'host-parameter'"),
+        (lambda: gpuguard.guard(allow="model.py"), ValueError, "file.py:line"),
+        (lambda: gpuguard.guard(allow=[T.sort]), TypeError, "takes strings"),
+        (lambda: gpuguard.guard(level="error"), ValueError, "off, warn, raise, strict"),
+        (lambda: gpuguard.guard("warn"), TypeError, "keyword options"),
+        (lambda: gpuguard.guard(unguarded(FINE)), TypeError, "gpuguard.check"),
+        (lambda: gpuguard.guard(predict="no"), TypeError, "True or False"),
+        (lambda: gpuguard.configure(device=0), TypeError, "cuda0"),
+        (lambda: gpuguard.configure(device="cuda1"), gpuguard.BackendError, "before anything imports Theano"),
+        (lambda: gpuguard.inspect(len), TypeError, "compiled by"),
+    ],
+)
 def test_misuse_is_named(call, error, words):
     with pytest.raises(error, match=words):
         call()

@@ -1,4 +1,5 @@
 """What is an error, a warning or silent, and that each cure cures. Placement is Theano's own, predicted."""
+
 import random
 
 import numpy as np
@@ -35,8 +36,11 @@ def softmax(x):
 
 # The faulty program, words of its help, and the program after following them.
 CURES = {
-    "random": (lambda h: h * RandomStreams(1).binomial(h.shape, dtype="float32"), "MRG_RandomStreams",
-               lambda h: h * MRG_RandomStreams(1).binomial(h.shape, dtype="float32")),
+    "random": (
+        lambda h: h * RandomStreams(1).binomial(h.shape, dtype="float32"),
+        "MRG_RandomStreams",
+        lambda h: h * MRG_RandomStreams(1).binomial(h.shape, dtype="float32"),
+    ),
     "largest": (lambda h: T.sort(h)[:, -1], "x.max(axis)", lambda h: h.max(1)),
     "sort": (lambda h: T.sort(h), "to the result after it", lambda h: h),
     "argsort": (lambda h: T.argsort(h), "to the result after it", lambda h: h),
@@ -47,14 +51,23 @@ CURES = {
     "repeat": (lambda h: T.repeat(h, y, axis=0), "x[rows]", lambda h: h[rows]),
     "softmax": (lambda h: (T.nnet.softmax(h) * h).sum(), "write the softmax out", lambda h: (softmax(h) * h).sum()),
     "argmax": (lambda h: T.argmax(h, 1), "np.argmax", lambda h: h),
-    "pick": (lambda h: (h[T.arange(h.shape[0]), y] + h.sum(1)).sum(), "p.flatten()",
-             lambda h: (h.flatten()[T.arange(h.shape[0]) * h.shape[1] + y] + h.sum(1)).sum()),
+    "pick": (
+        lambda h: (h[T.arange(h.shape[0]), y] + h.sum(1)).sum(),
+        "p.flatten()",
+        lambda h: (h.flatten()[T.arange(h.shape[0]) * h.shape[1] + y] + h.sum(1)).sum(),
+    ),
     "mixed": (lambda h: T.dot(h * mask, h), 'mask.astype("float32")', lambda h: T.dot(h * mask.astype("float32"), h)),
-    "integers": (lambda h: h * T.dot(mask, mask), "cast both",
-                 lambda h: h * T.dot(mask.astype("float32"), mask.astype("float32"))),
+    "integers": (
+        lambda h: h * T.dot(mask, mask),
+        "cast both",
+        lambda h: h * T.dot(mask.astype("float32"), mask.astype("float32")),
+    ),
     "complex": (lambda h: abs(T.complex(h, h) ** 2), "two real arrays", lambda h: h * h + h * h),
-    "legacy": (lambda h: legacy.conv2d(images * h[0, 0], weights(2, 1, 3, 3)), "theano.tensor.nnet.conv2d",
-               lambda h: T.nnet.conv2d(images * h[0, 0], weights(2, 1, 3, 3))),
+    "legacy": (
+        lambda h: legacy.conv2d(images * h[0, 0], weights(2, 1, 3, 3)),
+        "theano.tensor.nnet.conv2d",
+        lambda h: T.nnet.conv2d(images * h[0, 0], weights(2, 1, 3, 3)),
+    ),
 }
 
 
@@ -63,7 +76,7 @@ CURES = {
 def test_the_help_cures_and_the_accept_line_accepts(name):
     faulty, words, cured = CURES[name]
     gradient = name in ("softmax", "pick")
-    finding, = alarms(faulty, gradient=gradient)
+    (finding,) = alarms(faulty, gradient=gradient)
     assert words in finding.help and finding.file == __file__
     assert alarms(cured, gradient=gradient) == []
     with eval(str(finding).partition("to accept it: ")[2]):
@@ -76,14 +89,22 @@ def test_cudnn_cures(name):
     assert alarms(CURES[name][0], cudnn=True, gradient=name == "softmax") == []
 
 
-@pytest.mark.parametrize("mode, rule, words, cured", [
-    ("FAST_COMPILE", "python-linker", 'linker="cvm"', theano.Mode(linker="cvm", optimizer="fast_compile")),
-    (theano.Mode(linker="py"), "python-linker", 'linker="cvm"', theano.Mode(linker="cvm", optimizer="fast_compile")),
-    (theano.Mode(optimizer=None), "cpu-function", "fast_compile", theano.Mode(optimizer="fast_compile")),
-    (theano.Mode().excluding("gpuarray"), "cpu-function", "fast_run", theano.Mode(optimizer="fast_run")),
-])
+@pytest.mark.parametrize(
+    "mode, rule, words, cured",
+    [
+        ("FAST_COMPILE", "python-linker", 'linker="cvm"', theano.Mode(linker="cvm", optimizer="fast_compile")),
+        (
+            theano.Mode(linker="py"),
+            "python-linker",
+            'linker="cvm"',
+            theano.Mode(linker="cvm", optimizer="fast_compile"),
+        ),
+        (theano.Mode(optimizer=None), "cpu-function", "fast_compile", theano.Mode(optimizer="fast_compile")),
+        (theano.Mode().excluding("gpuarray"), "cpu-function", "fast_run", theano.Mode(optimizer="fast_run")),
+    ],
+)
 def test_modes(mode, rule, words, cured):
-    finding, = alarms(T.exp, mode=mode)
+    (finding,) = alarms(T.exp, mode=mode)
     assert finding.rule == rule and words in finding.help
     assert alarms(T.exp, mode=cured) == []
     with gpuguard.guard(allow=finding.accept):
@@ -97,7 +118,7 @@ def test_a_python_linker_that_can_run_the_graph_is_no_alarm():
 
 def test_a_round_trip_is_a_note_that_inlining_cures():
     v = T.fmatrix()
-    note, = gpuguard.predict(**between(theano.OpFromGraph([v], [T.exp(v)]))).findings
+    (note,) = gpuguard.predict(**between(theano.OpFromGraph([v], [T.exp(v)]))).findings
     assert (note.rule, note.severity) == ("host-copy", "note") and "inline=True" in note.help
     assert gpuguard.predict(**between(theano.OpFromGraph([v], [T.exp(v)], inline=True))).findings == []
 
@@ -131,8 +152,15 @@ def test_a_function_of_scalars_alone_is_silent():
 
 def test_label_work_is_an_error_in_a_loop_at_any_depth():
     cube = T.ftensor4()
-    report = gpuguard.predict([cube], scan(lambda a: theano.scan(
-        lambda b, s: s + b[T.argmax(b + s, 1)], sequences=[a], outputs_info=[T.zeros_like(a[0])])[0], cube))
+    report = gpuguard.predict(
+        [cube],
+        scan(
+            lambda a: theano.scan(
+                lambda b, s: s + b[T.argmax(b + s, 1)], sequences=[a], outputs_info=[T.zeros_like(a[0])]
+            )[0],
+            cube,
+        ),
+    )
     assert [(each.severity, each.op) for each in report.findings] == [("error", "Argmax")]
     assert "every step" in report.findings[0].message
 
@@ -142,7 +170,7 @@ def test_allowing_one_cause_of_a_stretch_does_not_hide_another():
         ordered = T.sort(h)
         return h * det(ordered)
 
-    finding, = alarms(both)
+    (finding,) = alarms(both)
     assert (finding.op, finding.accept) == ("SortOp", ["SortOp", "Det"])
     assert f"test_judging.py:{finding.line + 1}" in finding.why
     with gpuguard.guard(allow="SortOp"):
@@ -174,16 +202,31 @@ def test_the_line_is_found_under_a_deep_library():
     library = {"T": T}
     source = "def deep(h, n):\n    return deep(h, n - 1) if n else T.sort(h)"
     exec(compile(source, "/somewhere/site-packages/keras/deep.py", "exec"), library)
-    finding, = alarms(lambda h: library["deep"](h, 30))
+    (finding,) = alarms(lambda h: library["deep"](h, 30))
     assert finding.file == __file__ and 'library["deep"]' in finding.source
 
 
-ON_GPU = [T.tanh, lambda a: a.T, lambda a: a[::-1], lambda a: T.dot(a, weights(16, 16)), lambda a: a - a.mean(0),
-          lambda a: T.set_subtensor(a[1:3], a[0]), lambda a: T.concatenate([a[:8], a[8:] * 2]), T.nnet.softmax,
-          lambda a: a.reshape((a.shape[1], -1)), lambda a: a / a.shape[0].astype("float32"), lambda a: a[rows],
-          lambda a: theano.scan(lambda row, s: T.tanh(s + row), sequences=[a], outputs_info=[a[0]])[0]]
-PLANTED = [T.sort, flip, lambda a: a * det(a), lambda a: a * RandomStreams(0).uniform(a.shape, dtype="float32"),
-           lambda a: theano.scan(lambda row, s: T.sort(s + row), sequences=[a], outputs_info=[a[0]])[0]]
+ON_GPU = [
+    T.tanh,
+    lambda a: a.T,
+    lambda a: a[::-1],
+    lambda a: T.dot(a, weights(16, 16)),
+    lambda a: a - a.mean(0),
+    lambda a: T.set_subtensor(a[1:3], a[0]),
+    lambda a: T.concatenate([a[:8], a[8:] * 2]),
+    T.nnet.softmax,
+    lambda a: a.reshape((a.shape[1], -1)),
+    lambda a: a / a.shape[0].astype("float32"),
+    lambda a: a[rows],
+    lambda a: theano.scan(lambda row, s: T.tanh(s + row), sequences=[a], outputs_info=[a[0]])[0],
+]
+PLANTED = [
+    T.sort,
+    flip,
+    lambda a: a * det(a),
+    lambda a: a * RandomStreams(0).uniform(a.shape, dtype="float32"),
+    lambda a: theano.scan(lambda row, s: T.sort(s + row), sequences=[a], outputs_info=[a[0]])[0],
+]
 
 
 @pytest.mark.theano10
@@ -199,6 +242,7 @@ def test_random_graphs_are_caught_exactly_when_an_op_is_planted(seed):
             for step, skip in chain:
                 earlier.append(step(earlier[-1]) + (earlier[int(skip * 2 * len(earlier))] if skip < 0.5 else 0))
             return earlier[-1]
+
         return build
 
     assert alarms(graph(steps)) == []

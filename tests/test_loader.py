@@ -1,4 +1,5 @@
 """The resolver, against glibc's dynamic loader itself."""
+
 import os
 import re
 import subprocess
@@ -38,4 +39,5 @@ def test_it_finds_what_ldd_finds(folders, tag, path):
     for name in (NAME, "libc.so.6"):
         found = loader.Loader(path).resolve(name, [loader.read_elf(str(built))])
         assert (os.path.realpath(found.path) if found else "not") == (
-            os.path.realpath(real[name]) if real[name] != "not" else "not")
+            os.path.realpath(real[name]) if real[name] != "not" else "not"
+        )

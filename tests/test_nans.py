@@ -1,4 +1,5 @@
 """NaN tracing on the CPU. test_device.py has it on a device."""
+
 import numpy as np
 import pytest
 import theano

@@ -1,4 +1,5 @@
 """The pytest plugin, through pytester: predicted, and on a real device."""
+
 import os
 
 import pytest
@@ -94,8 +95,12 @@ def test_without_a_gpu_it_predicts(suite, options):
     result = suite(SUITE % True, *options)
     result.assert_outcomes(passed=3, failed=4, skipped=1)
     assert failed(result) == FAILED
-    result.stdout.fnmatch_lines(["*caught by the code under test: 1 op of*",
-                                 "gpuguard: checked 6 functions in 7 tests (predicted * without cuDNN): 4 errors, 0 warnings"])
+    result.stdout.fnmatch_lines(
+        [
+            "*caught by the code under test: 1 op of*",
+            "gpuguard: checked 6 functions in 7 tests (predicted * without cuDNN): 4 errors, 0 warnings",
+        ]
+    )
 
 
 @pytest.mark.device
@@ -117,7 +122,9 @@ def test_require_fails_without_a_gpu_even_when_told_to_predict(suite, flags, why
 def test_a_whole_suite_with_or_without_cudnn_and_the_projects_file(suite, pytester):
     suite(PLAIN, "--gpuguard-all").stdout.fnmatch_lines(["*without cuDNN): 1 error, 1 warning", "*1 failed, 1 passed*"])
     pytester.makefile(".txt", **{"gpuguard-allow": "SortOp"})
-    suite(PLAIN, "--gpuguard-all", "--gpuguard-cudnn").stdout.fnmatch_lines(["*with cuDNN): 0 errors, 0 warnings", "*2 passed*"])
+    suite(PLAIN, "--gpuguard-all", "--gpuguard-cudnn").stdout.fnmatch_lines(
+        ["*with cuDNN): 0 errors, 0 warnings", "*2 passed*"]
+    )
 
 
 def test_a_test_without_the_fixture_is_left_alone(suite):

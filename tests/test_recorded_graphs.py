@@ -3,6 +3,7 @@
 A recorded variable is [number, type, dtype, broadcastable, origin]. The set-ups are Theano 1.0.5 without cuDNN
 (`new`) and with cuDNN 9 (`new-cudnn`), and Theano 0.9's old backend (`old`).
 """
+
 import gzip
 import json
 import os
@@ -48,7 +49,7 @@ def test_verdict_and_that_the_accept_line_is_enough(set_up, name):
 
 
 def test_one_stretch_is_one_finding_named_by_its_first_op():
-    finding, = judge("old", "int_times_float").findings
+    (finding,) = judge("old", "int_times_float").findings
     assert (finding.op, finding.ops, finding.accept) == ("Elemwise", ["Elemwise", "Dot", "Sum"], ["Elemwise"])
     assert "float32 only" in finding.why
 

@@ -1,4 +1,5 @@
 """`gpuguard run`."""
+
 import pytest
 from sandbox import CLEAN, SORT
 
@@ -23,7 +24,9 @@ def run(sandbox, code, *options, arguments=(), **variables):
 @pytest.mark.core
 def test_the_script_runs_as_python_would_run_it(sandbox):
     sandbox.write("project/helper.py", "")
-    code = "import sys, helper, __main__\nprint(__name__, __file__, sys.argv, sys.path[0], __main__.helper)\nsys.exit(7)\n"
+    code = (
+        "import sys, helper, __main__\nprint(__name__, __file__, sys.argv, sys.path[0], __main__.helper)\nsys.exit(7)\n"
+    )
     arguments = ["--", "--predict", "-h", "a b"]
     guarded = run(sandbox, code, "--predict", arguments=arguments)
     plain = sandbox.run("project/train.py", *arguments)
@@ -37,22 +40,34 @@ def test_the_scripts_own_traceback_is_shown_as_it_is(sandbox):
 @pytest.mark.core
 def test_it_closes_with_what_it_checked(sandbox):
     assert run(sandbox, CLEAN, "--predict").err == (
-        "gpuguard: checked 1 function (predicted for a CUDA GPU without cuDNN): no errors or warnings\n")
+        "gpuguard: checked 1 function (predicted for a CUDA GPU without cuDNN): no errors or warnings\n"
+    )
     result = run(sandbox, SORT, "--predict")
     assert result.status == 1 and "project/train.py:4    h = T.sort(x * w)" in result.err
     assert result.err.count("error[cpu-op]") == 1 and "Traceback" not in result.err
 
 
-@pytest.mark.parametrize("options, variables, status", [
-    (["--allow", "Det,SortOp"], {}, 0), (["--allow=train.py:4"], {}, 0), (["--level", "warn"], {}, 0),
-    (["--level", "raise"], {"GPUGUARD": "off"}, 1), (["--allow", "cpu-opp"], {}, 2), (["--stop-after", "0"], {}, 2),
-    (["--html", "absent/page.html"], {}, 2), ([], {"GPUGUARD": "loud"}, 2)])
+@pytest.mark.parametrize(
+    "options, variables, status",
+    [
+        (["--allow", "Det,SortOp"], {}, 0),
+        (["--allow=train.py:4"], {}, 0),
+        (["--level", "warn"], {}, 0),
+        (["--level", "raise"], {"GPUGUARD": "off"}, 1),
+        (["--allow", "cpu-opp"], {}, 2),
+        (["--stop-after", "0"], {}, 2),
+        (["--html", "absent/page.html"], {}, 2),
+        ([], {"GPUGUARD": "loud"}, 2),
+    ],
+)
 def test_flags(sandbox, options, variables, status):
     result = run(sandbox, SORT, "--predict", *options, **variables)
     assert result.status == status and "Traceback" not in result.err, result
 
 
-@pytest.mark.parametrize("code, flags, why", [("print(1)", "", "never imported Theano"), (CLEAN, "device=cpu", "on the CPU")])
+@pytest.mark.parametrize(
+    "code, flags, why", [("print(1)", "", "never imported Theano"), (CLEAN, "device=cpu", "on the CPU")]
+)
 def test_checking_nothing_is_a_failure(sandbox, code, flags, why):
     result = run(sandbox, code, flags=flags)
     assert result.status == 1 and "error[nothing-checked]" in result.err and why in result.err

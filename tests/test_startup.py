@@ -1,4 +1,5 @@
 """Start-up with real Theano. Where pygpu is installed, it is real too, over libraries built with gcc."""
+
 import os
 import shutil
 import subprocess
@@ -22,22 +23,29 @@ def assert_stops(result, error, *words):
 
 
 def test_the_import_loads_neither_theano_nor_numpy_and_never_raises(sandbox):
-    result = sandbox.python("""
+    result = sandbox.python(
+        """
         import os, sys, importlib.util
         before = dict(os.environ)
         import gpuguard
         assert importlib.util.find_spec("theano") and dict(os.environ) == before
         print(sorted({"theano", "numpy", "elftools", "pynvml", "subprocess"} & set(sys.modules)))
-    """, GPUGUARD="nonsense", flags="device=???")
+    """,
+        GPUGUARD="nonsense",
+        flags="device=???",
+    )
     assert result.text == "[]\n"
 
 
 def test_with_no_gpu_the_first_compile_raises_and_predict_works(sandbox):
-    result = sandbox.python(PRELUDE, """
+    result = sandbox.python(
+        PRELUDE,
+        """
         x = T.fvector()
         print(gpuguard.predict([x], x * 2).ok)
         theano.function([x], x * 2)
-    """)
+    """,
+    )
     assert result.out == "True\n"
     assert_stops(result, "BackendError", "error[no-gpu]")
 
@@ -49,8 +57,9 @@ def test_an_explicit_cpu_is_respected_with_one_warning_that_says_where(sandbox):
 
 
 def test_theano_imported_first_is_told_to_move_the_import(sandbox):
-    result = sandbox.python("import numpy; numpy.bool, numpy.complex = bool, complex\nimport theano\n", CLEAN,
-                            flags="blas.ldflags=")
+    result = sandbox.python(
+        "import numpy; numpy.bool, numpy.complex = bool, complex\nimport theano\n", CLEAN, flags="blas.ldflags="
+    )
     assert_stops(result, "BackendError", "move `import gpuguard` up")
 
 
@@ -84,10 +93,15 @@ def test_init_gpu_device_alone_is_not_a_gpu(sandbox):
 
 def test_the_environment_is_left_as_it_was(sandbox):
     sandbox.write("home/.theanorc", b"\xef\xbb\xbf[global]\nallow_gc = no  # faster\n[traceback]\nlimit=5\n")
-    result = sandbox.python("import os; before = dict(os.environ)\n", PRELUDE, """
+    result = sandbox.python(
+        "import os; before = dict(os.environ)\n",
+        PRELUDE,
+        """
         print({name for name, _ in set(os.environ.items()) ^ set(before.items()) if "THEANO" in name})
         print(theano.config.allow_gc, theano.config.traceback.limit, theano.config.floatX)
-    """, GPUGUARD_PREDICT=1)
+    """,
+        GPUGUARD_PREDICT=1,
+    )
     assert result.out == "set()\nFalse 5 float32\n"
     assert result.err.count("warning[config-mended]") == 2
 
@@ -98,7 +112,9 @@ def test_a_value_that_only_theano_can_judge_is_traced_to_its_line(sandbox):
 
 
 def test_scan_and_lasagne_work_and_the_repairs_are_notes(sandbox):
-    result = sandbox.python(PRELUDE, """
+    result = sandbox.python(
+        PRELUDE,
+        """
         import lasagne
         x = T.ftensor4()
         pooled = lasagne.layers.MaxPool2DLayer(lasagne.layers.InputLayer((1, 1, 2, 2), x), 2).get_output_for(x)
@@ -106,7 +122,9 @@ def test_scan_and_lasagne_work_and_the_repairs_are_notes(sandbox):
         print(theano.function([x], pooled.sum() + total)(np.ones((1, 1, 2, 2), "float32")))
         print(theano.get_scalar_constant_value(T.constant(3)))
         print([each.message for each in gpuguard.diagnose().findings if each.rule == "repair"])
-    """, GPUGUARD_PREDICT=1)
+    """,
+        GPUGUARD_PREDICT=1,
+    )
     assert result.out.startswith("7.0\n3\n") and "downsample" in result.out and result.err == "", result
 
 
@@ -145,15 +163,25 @@ def test_a_successor_is_said_not_to_be_guarded(sandbox, order):
 
 
 @pytest.mark.theano10
-@pytest.mark.parametrize("statement, words", [
-    ("from theano.sandbox.cuda.basic_ops import (gpu_contiguous,\n gpu_alloc_empty)", ["gpuarray.basic_ops", "GpuAllocEmpty"]),
-    ("from theano.sandbox import cuda", ["`theano.gpuarray`"]),
-    ("import lasagne.layers.corrmm", ["`lasagne.layers.corrmm` needs", "Conv2DLayer"]),
-    ("from lasagne.layers import cuda_convnet", ["Conv2DLayer"]),
-])
+@pytest.mark.parametrize(
+    "statement, words",
+    [
+        (
+            "from theano.sandbox.cuda.basic_ops import (gpu_contiguous,\n gpu_alloc_empty)",
+            ["gpuarray.basic_ops", "GpuAllocEmpty"],
+        ),
+        ("from theano.sandbox import cuda", ["`theano.gpuarray`"]),
+        ("import lasagne.layers.corrmm", ["`lasagne.layers.corrmm` needs", "Conv2DLayer"]),
+        ("from lasagne.layers import cuda_convnet", ["Conv2DLayer"]),
+    ],
+)
 def test_an_import_of_the_old_backend_gets_its_line_and_the_equivalent(sandbox, statement, words):
-    result = sandbox.python(PRELUDE, "try:\n    import theano.sandbox.cuda\nexcept ImportError:\n    print('caught')\n",
-                            statement, GPUGUARD_PREDICT=1)
+    result = sandbox.python(
+        PRELUDE,
+        "try:\n    import theano.sandbox.cuda\nexcept ImportError:\n    print('caught')\n",
+        statement,
+        GPUGUARD_PREDICT=1,
+    )
     assert result.out == "caught\n"
     assert_stops(result, "BackendError", "script.py:7", *words)
 
@@ -165,25 +193,31 @@ def test_libraries_that_import_what_has_since_moved(sandbox):
     sandbox.write("pylearn2/space.py", "from theano.sandbox.cuda.type import CudaNdarrayType as Kind\n")
     sandbox.write("keras/__init__.py", "import theano\nfrom . import callbacks\n")
     sandbox.write("keras/callbacks.py", "from collections import Iterable\n")
-    result = sandbox.python("import gpuguard, keras, pylearn2.utils, pylearn2.space\nprint(pylearn2.space.Kind.__name__)\n"
-                            "import theano.sandbox.cuda", GPUGUARD_PREDICT=1)
+    result = sandbox.python(
+        "import gpuguard, keras, pylearn2.utils, pylearn2.space\nprint(pylearn2.space.Kind.__name__)\n"
+        "import theano.sandbox.cuda",
+        GPUGUARD_PREDICT=1,
+    )
     assert result.out == "GpuArrayType\n"
     assert_stops(result, "BackendError", "old-backend-import")
 
 
 def test_pygpu_that_does_not_import_is_given_its_real_error(sandbox, cuda):
     series = ".".join(map(str, theanos.PYGPU_SERIES[theanos.locate().series]))
-    sandbox.write("pygpu/__init__.py", "raise ImportError(\"version `GLIBC_2.99' not found\")")
+    sandbox.write("pygpu/__init__.py", 'raise ImportError("version `GLIBC_2.99\' not found")')
     sandbox.write("pygpu/version.py", f"fullversion = '{series}.2'\n")
     assert_stops(cuda.install(sandbox).python(CLEAN, flags="device=cuda"), "BackendError", "GLIBC_2.99")
 
 
 @pytest.mark.theano09
-@pytest.mark.parametrize("device, toolkit, words", [
-    ("cuda", "13.0", "pygpu 0.7.6 is too new for Theano 0.9.0"),
-    ("gpu", "13.0", "nvcc 13.0 is too new for the old backend"),
-    ("gpu", None, "nvcc is not on PATH"),
-])
+@pytest.mark.parametrize(
+    "device, toolkit, words",
+    [
+        ("cuda", "13.0", "pygpu 0.7.6 is too new for Theano 0.9.0"),
+        ("gpu", "13.0", "nvcc 13.0 is too new for the old backend"),
+        ("gpu", None, "nvcc is not on PATH"),
+    ],
+)
 def test_theano_09_gets_the_true_cause(sandbox, cuda, device, toolkit, words):
     result = cuda.install(sandbox, toolkit).python(CLEAN, flags=f"device={device}")
     assert_stops(result, "BackendError", words)
@@ -196,12 +230,14 @@ def test_the_old_backend_is_taken_when_only_it_can_work_and_its_failure_is_one_s
     assert_stops(result, "CompileError", "cuda_ndarray failed to compile", "mod.cu(12): error: no compiler here")
     with open(result.err.partition("the full text is in ")[2].split()[0].rstrip(")"), "rb") as file:
         assert len(file.readlines()) > 5000
-    assert len(result.text.splitlines()) < 50
+    assert len(result.text.splitlines()) < 40
 
 
 @pytest.mark.pygpu
 class TestOnCuda:
-    @pytest.mark.parametrize("visible, device, card", [(None, "cuda0", "Free"), ("1,0", "cuda1", "Free"), ("1", "cuda0", "Busy")])
+    @pytest.mark.parametrize(
+        "visible, device, card", [(None, "cuda0", "Free"), ("1,0", "cuda1", "Free"), ("1", "cuda0", "Busy")]
+    )
     def test_the_freest_visible_gpu_is_taken_in_cudas_order(self, sandbox, cuda, visible, device, card):
         result = cuda.install(sandbox, gpus=TWO).python(DEVICE, CUDA_VISIBLE_DEVICES=visible)
         assert result.out == device + "\n"
@@ -213,8 +249,9 @@ class TestOnCuda:
         assert result.out == device + "\n" and f"device={written}" in result.err
 
     def test_configure_wins_and_floatx_is_asked_for(self, sandbox, cuda):
-        result = cuda.install(sandbox, gpus=TWO).python("import gpuguard; gpuguard.configure(device='cuda1')\n", DEVICE,
-                                                        THEANO_FLAGS="device=cpu")
+        result = cuda.install(sandbox, gpus=TWO).python(
+            "import gpuguard; gpuguard.configure(device='cuda1')\n", DEVICE, THEANO_FLAGS="device=cpu"
+        )
         assert result.out == "cuda1\n" and result.err.count("warning[floatx-unset]") == 1
 
     def test_contexts(self, sandbox, cuda):
@@ -234,11 +271,18 @@ class TestOnCuda:
         assert_stops(result, "BackendError", "CUDA_VISIBLE_DEVICES is set and empty")
         assert "The above exception was the direct cause" in result.err
 
-    @pytest.mark.parametrize("release, words", [("13.1", "is newer than the driver"), ("11.7", "is older than the Big Card")])
+    @pytest.mark.parametrize(
+        "release, words", [("13.1", "is newer than the driver"), ("11.7", "is older than the Big Card")]
+    )
     def test_an_nvrtc_that_cannot_work(self, sandbox, cuda, release, words):
         cuda.install(sandbox).add_to_path("LD_LIBRARY_PATH", cuda.only(release, "nvrtc"))
-        assert_stops(sandbox.python(PRELUDE), "CudaMismatchError", f"NVRTC {release} {words}", "LD_LIBRARY_PATH",
-                     str(cuda.only(release, "nvrtc")))
+        assert_stops(
+            sandbox.python(PRELUDE),
+            "CudaMismatchError",
+            f"NVRTC {release} {words}",
+            "LD_LIBRARY_PATH",
+            str(cuda.only(release, "nvrtc")),
+        )
 
     def test_a_mix_that_works_is_a_warning(self, sandbox, cuda):
         cuda.install(sandbox).add_to_path("LD_LIBRARY_PATH", cuda.only("12.1", "nvrtc"))
@@ -258,29 +302,43 @@ class TestOnCuda:
         assert sandbox.python(PRELUDE, flags=f"{flags},{cure}").err.endswith("cuDNN 9.19)\n")
 
     def test_with_cudnn_9_convolutions_use_cublas_in_every_mode_unless_built_by_name(self, sandbox, cuda):
-        result = cuda.install(sandbox).python(PRELUDE, """
+        result = cuda.install(sandbox).python(
+            PRELUDE,
+            """
             x = T.ftensor4()
             for mode in (None, "FAST_RUN", theano.Mode(optimizer="fast_compile").including("cudnn")):
                 print("GpuCorrMM" in gpuguard.inspect(theano.function([x], T.nnet.conv2d(x, x), mode=mode)).gpu_ops)
             named = theano.gpuarray.dnn.dnn_conv(x, x)
             theano.function([x], named)
-        """, flags=f"dnn.base_path={cuda.cudnn('9.14.0')}")
+        """,
+            flags=f"dnn.base_path={cuda.cudnn('9.14.0')}",
+        )
         assert result.out == "True\n" * 3
         assert_stops(result, "CompileError", "cuDNN 9.14", "named = theano", "theano.tensor.nnet.conv2d")
 
     def test_a_healthy_start_runs_no_program_of_its_own(self, sandbox, cuda):
-        result = cuda.install(sandbox).python(PRELUDE, "import sys; print([name for name in sys.modules if name in "
-                                              "('elftools', 'gpuguard.system.cache', 'gpuguard.system.mismatches')])")
+        result = cuda.install(sandbox).python(
+            PRELUDE,
+            "import sys; print([name for name in sys.modules if name in "
+            "('elftools', 'gpuguard.system.cache', 'gpuguard.system.mismatches')])",
+        )
         assert result.out == "[]\n"
 
 
 def test_doctor_says_that_a_newer_python_has_no_theano():
-    newer = [path for path in map(shutil.which, ("python3.12", "python3.13"))
-             if path and subprocess.call([path, "-c", ""], stderr=subprocess.DEVNULL) == 0]
+    newer = [
+        path
+        for path in map(shutil.which, ("python3.12", "python3.13"))
+        if path and subprocess.call([path, "-c", ""], stderr=subprocess.DEVNULL) == 0
+    ]
     newer += list(filter(None, [os.environ.get("GPUGUARD_TEST_NEW_PYTHON")]))
     if not newer:
         pytest.skip("needs Python 3.12 or newer")
-    done = subprocess.run([newer[0], "-m", "gpuguard", "doctor"], stdout=subprocess.PIPE, universal_newlines=True,
-                          cwd=os.path.dirname(imports.location("gpuguard")))
+    done = subprocess.run(
+        [newer[0], "-m", "gpuguard", "doctor"],
+        stdout=subprocess.PIPE,
+        universal_newlines=True,
+        cwd=os.path.dirname(imports.location("gpuguard")),
+    )
     assert done.returncode == 1 and done.stdout.startswith("Theano does not run on Python 3.1")
     assert "conda create" in done.stdout

@@ -1,4 +1,5 @@
 """The expected verdicts (model-labelled) on the programs in models.py, and the lines that their ops come from."""
+
 import json
 import os
 
@@ -8,12 +9,25 @@ with open(os.path.join(DATA, "expected.json")) as file:
 
 # What the line behind each model's finding holds. Ops passed to `between` by name are applied on its line.
 LINES = {
-    "argmax_last": "T.argmax(", "bigru_conv_attention": "T.nnet.softmax(v", "determinant": "det(",
-    "float64_leak": "T.tanh(op(h)|np.linspace", "int_times_float": "h * mask", "label_indexing": "scores[T.arange",
-    "numpy_random_streams": "binomial(", "op_from_graph": "T.sort(", "optimizer_fast_compile": "T.nnet.softmax(",
-    "optimizer_none": "T.dot(x, weights", "parameter_on_host": "T._shared(|T.dot(T.dot(x", "python_op": "op(h)",
-    "repeat": "T.repeat(", "sort_between": "op(h)", "sort_chain": "T.sort(T.sort(", "sort_first": "T.sort(x)",
-    "sort_in_scan": "T.sort(", "sort_last": "T.sort(h)", "validation_accuracy": "T.argmax(",
+    "argmax_last": "T.argmax(",
+    "bigru_conv_attention": "T.nnet.softmax(v",
+    "determinant": "det(",
+    "float64_leak": "T.tanh(op(h)|np.linspace",
+    "int_times_float": "h * mask",
+    "label_indexing": "scores[T.arange",
+    "numpy_random_streams": "binomial(",
+    "op_from_graph": "T.sort(",
+    "optimizer_fast_compile": "T.nnet.softmax(",
+    "optimizer_none": "T.dot(x, weights",
+    "parameter_on_host": "T._shared(|T.dot(T.dot(x",
+    "python_op": "op(h)",
+    "repeat": "T.repeat(",
+    "sort_between": "op(h)",
+    "sort_chain": "T.sort(T.sort(",
+    "sort_first": "T.sort(x)",
+    "sort_in_scan": "T.sort(",
+    "sort_last": "T.sort(h)",
+    "validation_accuracy": "T.argmax(",
 }
 
 

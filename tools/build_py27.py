@@ -2,6 +2,7 @@
 
 usage: python tools/build_py27.py [OUTPUT_FOLDER]
 """
+
 import ast
 import shutil
 import subprocess
@@ -40,12 +41,23 @@ class Prepare(ast.NodeTransformer):
 
 
 def lowered(source: str, name: str) -> str:
-    names = [each for each in transpile.get_available_classes(fixers, fixer_base.FixerBase)
-             if not each.endswith(UNWANTED_FIXERS)]
-    checks = [each for each in transpile.get_available_classes(checkers, checker_base.CheckerBase)
-              if each != "nooverriddenbuiltins"]  # `file` and `help` are fields of a finding
-    context = common.init_build_context(target_version="2.7", fixers=",".join(names), checkers=",".join(checks),
-                                        filepath=name, install_requires={"typing"})
+    names = [
+        each
+        for each in transpile.get_available_classes(fixers, fixer_base.FixerBase)
+        if not each.endswith(UNWANTED_FIXERS)
+    ]
+    checks = [
+        each
+        for each in transpile.get_available_classes(checkers, checker_base.CheckerBase)
+        if each != "nooverriddenbuiltins"
+    ]  # `file` and `help` are fields of a finding
+    context = common.init_build_context(
+        target_version="2.7",
+        fixers=",".join(names),
+        checkers=",".join(checks),
+        filepath=name,
+        install_requires={"typing"},
+    )
     return transpile.transpile_module(context, ast.unparse(Prepare().visit(ast.parse(source))))
 
 
@@ -60,8 +72,22 @@ def build(output: Path) -> None:
         setup = (ROOT / "setup.py").read_text("utf-8")
         (tree / "setup.py").write_text(setup.replace('">=3.6"', '"==2.7.*"').replace("Python :: 3", "Python :: 2.7"))
         (tree / "setup.cfg").write_text("[bdist_wheel]\npython_tag = py2\n")
-        subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--ignore-requires-python",
-                        "--use-pep517", "--wheel-dir", str(output), str(tree)], check=True)
+        subprocess.run(
+            [
+                sys.executable,
+                "-m",
+                "pip",
+                "wheel",
+                "--quiet",
+                "--no-deps",
+                "--ignore-requires-python",
+                "--use-pep517",
+                "--wheel-dir",
+                str(output),
+                str(tree),
+            ],
+            check=True,
+        )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 The child may be any Python, so this file is valid as it stands in 2.7 and 3.
 """
+
 import os
 import sys
 
@@ -34,7 +35,7 @@ def _start():
         try:
             __import__("gpuguard.ledger").ledger.join()
         except (ImportError, SyntaxError):
-            sys.meta_path.insert(0, _Unguarded())  # type: ignore[arg-type]
+            sys.meta_path.insert(0, _Unguarded())
         finally:
             sys.path.pop()
 

@@ -1,4 +1,5 @@
 """The report on a function: observed on the device, or predicted."""
+
 import re
 import sys
 import threading
@@ -21,6 +22,7 @@ CUDNN_CONVOLUTIONS = ("GpuDnnConv", "GpuDnnConvGradW", "GpuDnnConvGradI")
 
 class Source(NamedTuple):
     """A function's graph before it was optimised."""
+
     inputs: List[Any]
     outputs: List[Any]
     mode: Any
@@ -66,8 +68,9 @@ def name_of(given: Optional[str], place: Optional[Place]) -> str:
 
 def origin_of(function: Any) -> Origin:
     maker = function.maker
-    return origins.get(function) or Origin(name_of(function.name, None), None,
-                                           Source(maker.inputs, maker.outputs, maker.mode), None)
+    return origins.get(function) or Origin(
+        name_of(function.name, None), None, Source(maker.inputs, maker.outputs, maker.mode), None
+    )
 
 
 def predicts(options: Settings) -> bool:
@@ -90,13 +93,26 @@ def observe(function: Any, options: Settings) -> Judgement:
     assert backend is not None
     origin, maker = origin_of(function), function.maker
     is_opencl = "opencl" in backend.device
-    target = Target(backend.name, f"{backend.device}, {backend.model}", predicted=False, opencl=is_opencl,
-                    cudnn=bool(theanos.cudnn_version()) and not is_opencl, fastmath=theanos.uses_fastmath())
+    target = Target(
+        backend.name,
+        f"{backend.device}, {backend.model}",
+        predicted=False,
+        opencl=is_opencl,
+        cudnn=bool(theanos.cudnn_version()) and not is_opencl,
+        fastmath=theanos.uses_fastmath(),
+    )
     with without_collections():
         nodes = walk(maker.fgraph)
         moved = any(output.on_gpu and node.op != "GpuFromHost" for node in nodes for output in node.outputs)
-        return Judgement(nodes, target, options.allow, name=origin.name, compiled_at=origin.place,
-                         runs_c=_runs_c(maker.linker), has_gpu_passes=moved or theanos.selects_gpu_passes(maker.mode))
+        return Judgement(
+            nodes,
+            target,
+            options.allow,
+            name=origin.name,
+            compiled_at=origin.place,
+            runs_c=_runs_c(maker.linker),
+            has_gpu_passes=moved or theanos.selects_gpu_passes(maker.mode),
+        )
 
 
 def predicted_report(origin: Origin, options: Settings) -> Report:
@@ -104,31 +120,49 @@ def predicted_report(origin: Origin, options: Settings) -> Report:
     if obstacle:
         return Report([obstacle], checked=False, predicted=True, function=origin.name)
     from . import prediction
+
     cudnn = presence.cudnn_was_asked_for if options.cudnn is None else options.cudnn
     device = f"predicted for a CUDA GPU {'with' if cudnn else 'without'} cuDNN"
     target = Target(theanos.NEW, device, predicted=True, cudnn=cudnn, opencl=False, fastmath=False)
     try:
         with own_compiles:
-            nodes, has_gpu_passes = prediction.place(origin.source.inputs, origin.source.outputs,
-                                                     origin.source.mode, cudnn)
-        report = Judgement(nodes, target, options.allow, name=origin.name, compiled_at=origin.place,
-                           runs_c=_would_run_c(origin.source.mode), has_gpu_passes=has_gpu_passes).report
+            nodes, has_gpu_passes = prediction.place(
+                origin.source.inputs, origin.source.outputs, origin.source.mode, cudnn
+            )
+        report = Judgement(
+            nodes,
+            target,
+            options.allow,
+            name=origin.name,
+            compiled_at=origin.place,
+            runs_c=_would_run_c(origin.source.mode),
+            has_gpu_passes=has_gpu_passes,
+        ).report
     except Exception as error:
-        return Report([unchecked(f"`{origin.name}`", error)], checked=False, predicted=True, function=origin.name,
-                      device=device)
+        return Report(
+            [unchecked(f"`{origin.name}`", error)], checked=False, predicted=True, function=origin.name, device=device
+        )
     report.findings += policy.unaccepted(_convolutions_by_name(nodes), options)
     return report
 
 
 def cudnn_convolution(node: Any, severity: str, which_cudnn: str) -> Finding:
     from . import lines
+
     place = lines.of_node(node) or frames.caller()
     op = type(node.op).__name__
-    return Finding("cudnn-convolution", severity, f"{op} is built by name, and does not compile against {which_cudnn}",
-                   "cuDNN 8 removed functions that Theano's cuDNN convolutions call",
-                   "use `theano.tensor.nnet.conv2d` in place of `dnn_conv`, and `lasagne.layers.Conv2DLayer` in place "
-                   "of `Conv2DDNNLayer`, with the same `flip_filters`; they run on the GPU through cuBLAS",
-                   op=op, file=place.file, line=place.line, source=place.source)
+    return Finding(
+        "cudnn-convolution",
+        severity,
+        f"{op} is built by name, and does not compile against {which_cudnn}",
+        "cuDNN 8 removed functions that Theano's cuDNN convolutions call",
+        "use `theano.tensor.nnet.conv2d` in place of `dnn_conv`, and `lasagne.layers.Conv2DLayer` in place "
+        "of `Conv2DDNNLayer`, with the same `flip_filters`; they run on the GPU through cuBLAS",
+        op=op,
+        file=place.file,
+        line=place.line,
+        source=place.source,
+    )
 
 
 def _convolutions_by_name(nodes: List[Node]) -> List[Finding]:

@@ -1,4 +1,5 @@
 """Turn a graph's placement into findings."""
+
 from collections import OrderedDict
 from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
 
@@ -20,8 +21,17 @@ _NEVER_NEGATIVE = ("Abs", "Sqr", "Sqrt", "Exp", "ScalarSigmoid", "ScalarSoftplus
 class Judgement:
     """The report on one graph, and the nodes behind each of its findings."""
 
-    def __init__(self, nodes: List[Node], target: Target, allow: Sequence[str] = (), *, name: Optional[str] = None,
-                 runs_c: bool = True, has_gpu_passes: bool = True, compiled_at: Optional[Place] = None) -> None:
+    def __init__(
+        self,
+        nodes: List[Node],
+        target: Target,
+        allow: Sequence[str] = (),
+        *,
+        name: Optional[str] = None,
+        runs_c: bool = True,
+        has_gpu_passes: bool = True,
+        compiled_at: Optional[Place] = None,
+    ) -> None:
         self.placement = Placement(nodes, target.backend)
         self.nodes_of: Dict[Finding, List[Node]] = OrderedDict()
         self._target, self._allow, self._compiled_at = target, allow, compiled_at
@@ -36,8 +46,9 @@ class Judgement:
             self._judge_fastmath(on_gpu)
         neighbours.attach(self.nodes_of, self.placement.place)
 
-        self.report = Report(root_cause_first(self.nodes_of), predicted=target.predicted, function=name,
-                             device=target.device)
+        self.report = Report(
+            root_cause_first(self.nodes_of), predicted=target.predicted, function=name, device=target.device
+        )
         self.report.counts = self.placement.counts()
         self.report.gpu_ops = sorted({op for node in on_gpu for op in node.scalar_ops | {node.op}})
 
@@ -47,8 +58,16 @@ class Judgement:
     def _is_accepted(self, names: List[Optional[str]], place: Optional[Place]) -> bool:
         return allowlist.accepts(self._allow, names, *(place or ()))
 
-    def _add(self, rule: str, severity: str, message: str, advice: Tuple[str, str], nodes: List[Node],
-             place: Optional[Place], op: Optional[str] = None) -> None:
+    def _add(
+        self,
+        rule: str,
+        severity: str,
+        message: str,
+        advice: Tuple[str, str],
+        nodes: List[Node],
+        place: Optional[Place],
+        op: Optional[str] = None,
+    ) -> None:
         """A finding that its rule accepts."""
         if not self._is_accepted([rule, op], place):
             finding = _finding(rule, severity, message, advice, place, op, [], [] if severity == NOTE else [rule])
@@ -69,8 +88,11 @@ class Judgement:
     def _judge_stretch(self, stretch: Stretch, rule: str) -> None:
         soft = self.placement.label_work
         places = {node: self._place(node) for node in stretch.causes}
-        remaining = [node for node in sorted(stretch.causes, key=lambda node: node in soft)
-                     if not self._is_accepted([node.op, "label-op" if node in soft else rule], places[node])]
+        remaining = [
+            node
+            for node in sorted(stretch.causes, key=lambda node: node in soft)
+            if not self._is_accepted([node.op, "label-op" if node in soft else rule], places[node])
+        ]
         if not remaining or (remaining[0] not in soft and rule in self._allow):
             return
         first = remaining[0]
@@ -78,13 +100,15 @@ class Judgement:
         message = f"{first} runs on the CPU" + (" at every step of a scan" if stretch.in_loop else "")
         if len(stretch.nodes) > 1:
             message += f", with {len(stretch.nodes) - 1} more: " + ", ".join(
-                _distinct(node.op for node in stretch.nodes if node is not first))
+                _distinct(node.op for node in stretch.nodes if node is not first)
+            )
         if rule == "cpu-function":
             message = "nothing in this function runs on the GPU: " + message
         advice = self._advice(remaining, places) if self._has_gpu_passes else causes.NO_GPU_PASSES
         rule, severity = ("label-op", WARNING) if first in soft else (rule, ERROR)
-        finding = _finding(rule, severity, message, advice, places[first], first.op, ops,
-                           _distinct(node.op for node in remaining))
+        finding = _finding(
+            rule, severity, message, advice, places[first], first.op, ops, _distinct(node.op for node in remaining)
+        )
         finding._sites = [_site(node.op, places[node]) for node in remaining]
         self.nodes_of[finding] = stretch.nodes
 
@@ -96,8 +120,11 @@ class Judgement:
         whys, helps = [], []
         for (why, cure), node in distinct.items():
             place = places[node]
-            label = "" if node is nodes[0] else node.op + (
-                f" at {short_path(place.file)}:{place.line}: " if place else ": ")
+            label = (
+                ""
+                if node is nodes[0]
+                else node.op + (f" at {short_path(place.file)}:{place.line}: " if place else ": ")
+            )
             whys.append(label + why)
             helps.append(label + cure)
         return "\n".join(whys), "\n".join(helps)
@@ -106,31 +133,76 @@ class Judgement:
         for variable, copy in OrderedDict(self.placement.host_parameters).items():
             source = variable.source
             name = f"the shared variable `{source.name}`" if getattr(source, "name", None) else "a shared variable"
-            place = (lines.of_variable(source) if source is not None else None) or self._place(copy)
-            self._add("host-parameter", WARNING, f"{name} lives on the host, and is copied to the GPU on every call",
-                      causes.HOST_PARAMETER, [copy], place)
+            place = (lines.of_first_use(source) if source is not None else None) or self._place(copy)
+            self._add(
+                "host-parameter",
+                WARNING,
+                f"{name} lives on the host, and is copied to the GPU on every call",
+                causes.HOST_PARAMETER,
+                [copy],
+                place,
+            )
         for node in self.placement.round_trips:
-            self._add("host-copy", NOTE, f"{node.op} computes on the GPU, but its data goes through the host",
-                      causes.ROUND_TRIP, [node], self._place(node), node.op)
+            self._add(
+                "host-copy",
+                NOTE,
+                f"{node.op} computes on the GPU, but its data goes through the host",
+                causes.ROUND_TRIP,
+                [node],
+                self._place(node),
+                node.op,
+            )
 
     def _judge_linker(self, on_gpu: List[Node]) -> None:
         stuck = [node for node in on_gpu if node.inner is None and not _runs_in_python(node)]
         if stuck:
-            self._add("python-linker", ERROR, f"its linker cannot run {stuck[0].op}, so every call would fail",
-                      causes.PYTHON_LINKER, [], self._compiled_at or self._place(stuck[0]))
+            self._add(
+                "python-linker",
+                ERROR,
+                f"its linker cannot run {stuck[0].op}, so every call would fail",
+                causes.PYTHON_LINKER,
+                [],
+                self._compiled_at or self._place(stuck[0]),
+            )
 
     def _judge_fastmath(self, on_gpu: List[Node]) -> None:
         for node in on_gpu:
             if "Pow" in node.scalar_ops and _may_have_negative_base(node.source):
-                self._add("fastmath-pow", WARNING, "`pow` on the GPU gives NaN if its base is negative",
-                          causes.FASTMATH_POW, [node], self._place(node), node.op)
+                self._add(
+                    "fastmath-pow",
+                    WARNING,
+                    "`pow` on the GPU gives NaN if its base is negative",
+                    causes.FASTMATH_POW,
+                    [node],
+                    self._place(node),
+                    node.op,
+                )
 
 
-def _finding(rule: str, severity: str, message: str, advice: Tuple[str, str], place: Optional[Place],
-             op: Optional[str], ops: List[str], accept: List[str]) -> Finding:
+def _finding(
+    rule: str,
+    severity: str,
+    message: str,
+    advice: Tuple[str, str],
+    place: Optional[Place],
+    op: Optional[str],
+    ops: List[str],
+    accept: List[str],
+) -> Finding:
     file, line, source = place or (None, None, None)
-    return Finding(rule, severity, message, advice[0], advice[1], op=op, ops=ops, file=file, line=line,
-                   source=source, accept=accept)
+    return Finding(
+        rule,
+        severity,
+        message,
+        advice[0],
+        advice[1],
+        op=op,
+        ops=ops,
+        file=file,
+        line=line,
+        source=source,
+        accept=accept,
+    )
 
 
 def _site(name: str, place: Optional[Place]) -> Tuple[str, str, str]:
@@ -156,13 +228,16 @@ def _may_have_negative_base(node: Any) -> bool:
     if not fused:
         return _may_be_negative(node.inputs[0])
     outer = dict(zip(scalar_op.fgraph.inputs, node.inputs))
-    return any(type(each.op).__name__ == "Composite" or
-               (type(each.op).__name__ == "Pow" and _may_be_negative(outer.get(each.inputs[0], each.inputs[0])))
-               for each in fused)
+    return any(
+        type(each.op).__name__ == "Composite"
+        or (type(each.op).__name__ == "Pow" and _may_be_negative(outer.get(each.inputs[0], each.inputs[0])))
+        for each in fused
+    )
 
 
 def _may_be_negative(variable: Any) -> bool:
     import numpy
+
     while variable.owner and type(variable.owner.op).__name__ in ("GpuFromHost", "GpuDimShuffle", "DimShuffle"):
         variable = variable.owner.inputs[0]
     if variable.owner:

@@ -3,6 +3,7 @@
 Theano records a short stack on each variable. Three things lose the user's line: a library's frames fill the stack,
 a gradient is built far from its forward op, and an optimisation replaces the variable. `keep_traces` mends all three.
 """
+
 import sys
 from collections import deque
 from typing import Any, Callable, List, Optional
@@ -24,8 +25,9 @@ def _stacks(variable: Any) -> List[Any]:
     return [trace] if trace and isinstance(trace[0], tuple) else trace
 
 
-def _stack_with_users_line(extract: Callable[..., Any], f: Any = None, limit: Optional[int] = None,
-                           skips: Any = ()) -> Any:
+def _stack_with_users_line(
+    extract: Callable[..., Any], f: Any = None, limit: Optional[int] = None, skips: Any = ()
+) -> Any:
     if limit == 0:
         return []
     start = f or sys._getframe(2)
@@ -40,8 +42,9 @@ def _stack_with_users_line(extract: Callable[..., Any], f: Any = None, limit: Op
     return stack
 
 
-def _replace_keeping_trace(replace: Callable[..., Any], fgraph: Any, r: Any, new_r: Any, *args: Any,
-                           **kwargs: Any) -> Any:
+def _replace_keeping_trace(
+    replace: Callable[..., Any], fgraph: Any, r: Any, new_r: Any, *args: Any, **kwargs: Any
+) -> Any:
     trace = getattr(r.tag, "trace", None)
     pending, seen = [new_r] if trace else [], set()
     while pending:
@@ -72,6 +75,19 @@ def of_variable(variable: Any) -> Optional[Place]:
         # A gradient built before `keep_traces` points at `T.grad`, which says nothing.
         if place and not any(entry[2] == "access_term_cache" for entry in stack):
             return place
+    return None
+
+
+def of_first_use(variable: Any) -> Optional[Place]:
+    """The line that built a variable or, where that is lost, the nearest line that uses it."""
+    pending = deque([variable])
+    for _ in range(_MOST_NEIGHBOURS):
+        place = of_variable(pending[0]) if pending else None
+        if place or not pending:
+            return place
+        pending.extend(
+            output for reader, _ in pending.popleft().clients if reader != "output" for output in reader.outputs
+        )
     return None
 
 

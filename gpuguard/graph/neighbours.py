@@ -1,4 +1,5 @@
 """The few nodes around a finding, as plain data for a picture."""
+
 from collections import OrderedDict
 from typing import Any, Dict, List, NamedTuple, Tuple
 
@@ -39,7 +40,9 @@ def _around(centre: List[Node], place: Dict[Node, str], readers: Dict[Any, List[
             links += [(each, node)] + [(far, each) for far in (before(each) if place.get(each) == COPY else [])]
         for each in after(node):
             links += [(node, each)] + [(each, far) for far in (after(each) if place[each] == COPY else [])]
-    shown = list(OrderedDict.fromkeys(centre + [end for link in links for end in link]))
-    boxes = [(str(each), place[each]) if each in place else (str(getattr(each.source, "name", None) or each.origin), "input")
-             for each in shown]
+    shown: List[Any] = list(OrderedDict.fromkeys(centre + [end for link in links for end in link]))
+    boxes = [
+        (str(each), place[each]) if each in place else (str(getattr(each.source, "name", None) or each.origin), "input")
+        for each in shown
+    ]
     return Picture(boxes, sorted({(shown.index(start), shown.index(end)) for start, end in links}))

@@ -1,4 +1,5 @@
 """Decide, from types and data flow, which nodes are work on the host and which of those are its causes."""
+
 from typing import Dict, List, Optional, Set, Tuple
 
 from ..theanos import OLD
@@ -9,6 +10,7 @@ GPU, CPU, COPY, BOOKKEEPING = PLACES = ("gpu", "cpu", "copy", "bookkeeping")
 # What a variable holds. SHAPES are also scalars, loop bounds, index ranges and constant fills.
 SHAPES, INTEGERS, LABELS, DATA = range(4)
 
+# fmt: off
 # These tables only ever excuse or soften. A host op on array data that is in none of them is an error.
 _COPIES = {"GpuFromHost", "HostFromGpu", "GpuToGpu"}
 _READS_SHAPE = {"Shape", "Shape_i"}
@@ -23,11 +25,12 @@ ARGMAX = {"Argmax", "MaxAndArgmax"}
 PICKS = {"AdvancedSubtensor": 1, "AdvancedIncSubtensor": 2}  # with where their indices start
 _CHEAP = {"Elemwise"} | _REARRANGES | _REDUCTIONS
 # Theano moves these to the GPU once a neighbour is there, so they may be on the host only because of another op.
-MOVABLE = _CHEAP | PRODUCTS | {"AdvancedIncSubtensor1", "Softmax", "SoftmaxWithBias", "CrossentropySoftmax1HotWithBiasDx",
-                               "CrossentropySoftmaxArgmax1HotWithBias"}
+MOVABLE = _CHEAP | PRODUCTS | {"AdvancedIncSubtensor1", "Softmax", "SoftmaxWithBias",
+                               "CrossentropySoftmax1HotWithBiasDx", "CrossentropySoftmaxArgmax1HotWithBias"}
 _CASTS = {"Cast", "Identity"}
 _EQUALITIES = {"EQ", "NEQ"}
 _COMPARISONS = _EQUALITIES | {"LT", "LE", "GT", "GE"}
+# fmt: on
 
 
 class Stretch:
@@ -126,9 +129,12 @@ class Placement:
 
     def _is_pick(self, node: Node) -> bool:
         """`p[T.arange(n), y]`, or its gradient."""
-        indices = node.inputs[PICKS[node.op]:] if node.op in PICKS else []
-        return (len(indices) > 1 and all(index.is_integer for index in indices) and
-                any(self._is_range(index) for index in indices))
+        indices = node.inputs[PICKS[node.op] :] if node.op in PICKS else []
+        return (
+            len(indices) > 1
+            and all(index.is_integer for index in indices)
+            and any(self._is_range(index) for index in indices)
+        )
 
     def _copy(self, node: Node, in_loop: bool) -> None:
         self.place[node] = COPY
@@ -188,11 +194,19 @@ class Placement:
 
     def _only_follows(self, arrays: List[Variable]) -> bool:
         """Whether a movable op that reads host work has no reason of its own to be on the host."""
-        if self._backend == OLD and any(variable.dtype != "float32" and variable in self._made_by and
-                                        not self._made_by[variable].whole().is_label_work for variable in arrays):
+        if self._backend == OLD and any(
+            variable.dtype != "float32"
+            and variable in self._made_by
+            and not self._made_by[variable].whole().is_label_work
+            for variable in arrays
+        ):
             return True  # it was handed a type that this backend cannot hold
-        return all(variable in self._made_by or self._held(variable) != DATA or
-                   (variable not in self._from_gpu and variable.rank < 2) for variable in arrays)
+        return all(
+            variable in self._made_by
+            or self._held(variable) != DATA
+            or (variable not in self._from_gpu and variable.rank < 2)
+            for variable in arrays
+        )
 
 
 def _merged(stretches: List[Stretch]) -> Stretch:

@@ -1,4 +1,5 @@
 """Place a graph as a CUDA GPU would, by running Theano's own optimiser against a stand-in. Nothing is linked."""
+
 import logging
 import sys
 from typing import Any, Dict, List, Optional, Tuple
@@ -33,6 +34,7 @@ class _Captured(Exception):
 
 def signature(args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Tuple[List[Any], List[Any], Any]:
     """What `theano.function(*args, **kwargs)` would compile: inputs with their updates, outputs and mode."""
+
     class CapturingMode:
         @staticmethod
         def function_maker(inputs: Any, outputs: Any, *rest: Any, **options: Any) -> None:
@@ -124,8 +126,11 @@ def _with_parameters_on_gpu(inputs: List[Any], outputs: List[Any]) -> Tuple[List
         update: Optional[Any] = replaced.get(spec.update, spec.update)
         if spec.variable in on_gpu and update is not None:
             update = backend.basic_ops.GpuFromHost(None)(update)
-        return theano.In(on_gpu.get(spec.variable, spec.variable), update=update, mutable=spec.mutable,
-                         borrow=spec.borrow)
+        return theano.In(
+            on_gpu.get(spec.variable, spec.variable), update=update, mutable=spec.mutable, borrow=spec.borrow
+        )
 
-    return ([moved(spec) for spec in inputs],
-            [theano.Out(replaced.get(spec.variable, spec.variable), spec.borrow) for spec in outputs])
+    return (
+        [moved(spec) for spec in inputs],
+        [theano.Out(replaced.get(spec.variable, spec.variable), spec.borrow) for spec in outputs],
+    )

@@ -1,4 +1,5 @@
 """While a prediction is on and Theano is on the CPU, let a program that needs a GPU build its graphs."""
+
 import sys
 import threading
 from typing import Any, List, Optional, Tuple
@@ -26,12 +27,14 @@ def hold(holder: object, wanted: bool) -> None:
 def refresh() -> None:
     global _patches, cudnn_was_asked_for
     from ..startup.state import state
+
     with _lock:
         if _patches is not None and not _holders:
             _patches.undo()
             _patches, cudnn_was_asked_for = None, False
         elif _patches is None and _holders and state.is_loaded and not state.backend() and not state.unpredictable():
             from . import standin
+
             _patches = Patches()
             standin.install(_patches, [None] + list(state.context_names), _answer_about_cudnn)
             standin.offer_pygpu(_patches)
@@ -66,5 +69,8 @@ class Unlinked:
             return [None] * len(self.fgraph.outputs)
 
         vars(call).update(need_update_inputs=False, storage_map={})
-        return (call, [container(variable, cell) for variable, cell in zip(self.fgraph.inputs, input_storage)],
-                [container(variable, [None], True) for variable in self.fgraph.outputs])
+        return (
+            call,
+            [container(variable, cell) for variable, cell in zip(self.fgraph.inputs, input_storage)],
+            [container(variable, [None], True) for variable in self.fgraph.outputs],
+        )

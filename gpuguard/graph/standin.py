@@ -1,4 +1,5 @@
 """A stand-in for pygpu and a CUDA context: enough to build and optimise GPU graphs, and nothing that runs them."""
+
 import sys
 import types
 from typing import Any, Dict, List, Optional
@@ -8,8 +9,22 @@ import numpy
 from .. import theanos
 from ..patching import Patches
 
-_TYPECODES = {"bool": 0, "int8": 1, "uint8": 2, "int16": 3, "uint16": 4, "int32": 5, "uint32": 6, "int64": 7,
-              "uint64": 8, "float32": 11, "float64": 12, "complex64": 14, "complex128": 15, "float16": 23}
+_TYPECODES = {
+    "bool": 0,
+    "int8": 1,
+    "uint8": 2,
+    "int16": 3,
+    "uint16": 4,
+    "int32": 5,
+    "uint32": 6,
+    "int64": 7,
+    "uint64": 8,
+    "float32": 11,
+    "float64": 12,
+    "complex64": 14,
+    "complex128": 15,
+    "float16": 23,
+}
 _CUDNN_VERSION = 7605  # the newest that Theano supports in full
 
 
@@ -47,10 +62,19 @@ def _pygpu() -> Any:
     pygpu.gpuarray = types.ModuleType("pygpu.gpuarray")
     for module in (pygpu, pygpu.gpuarray):
         vars(module).update(
-            GpuArray=GpuArray, GpuContext=GpuContext, GpuArrayException=GpuArrayException, SIZE=25, SSIZE=26,
-            dtype_to_typecode=dtype_to_typecode, dtype_to_ctype=lambda dtype: f"ga_{numpy.dtype(dtype)}",
-            array=_array, asarray=_array, abi_version=lambda: (3, 0), api_version=lambda: (2, 0),
-            get_include=lambda: "")
+            GpuArray=GpuArray,
+            GpuContext=GpuContext,
+            GpuArrayException=GpuArrayException,
+            SIZE=25,
+            SSIZE=26,
+            dtype_to_typecode=dtype_to_typecode,
+            dtype_to_ctype=lambda dtype: f"ga_{numpy.dtype(dtype)}",
+            array=_array,
+            asarray=_array,
+            abi_version=lambda: (3, 0),
+            api_version=lambda: (2, 0),
+            get_include=lambda: "",
+        )
     return pygpu
 
 
@@ -60,6 +84,7 @@ PYGPU = _pygpu()
 def install(patches: Patches, context_names: List[Optional[str]], cudnn: Any) -> None:
     """Make Theano's new backend believe that it has started. `cudnn()` answers whether cuDNN is there."""
     import theano.gpuarray
+
     backend = theano.gpuarray
     for name, module in list(sys.modules.items()):
         if name.startswith("theano.gpuarray.") and module is not None:
@@ -92,7 +117,7 @@ def offer_pygpu(patches: Patches) -> None:
         patches.set(backend, "pygpu", PYGPU)
         exports: Dict[Any, str] = {
             backend.basic_ops: "GpuAlloc GpuAllocEmpty GpuContiguous GpuEye GpuFromHost GpuJoin GpuReshape GpuSplit "
-                               "HostFromGpu host_from_gpu",
+            "HostFromGpu host_from_gpu",
             backend.elemwise: "GpuElemwise",
             backend.subtensor: "GpuSubtensor GpuIncSubtensor GpuAdvancedIncSubtensor1",
         }

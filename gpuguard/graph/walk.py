@@ -1,4 +1,5 @@
 """Turn a Theano graph, inner graphs included, into the plain nodes that are judged."""
+
 import contextlib
 import gc
 import re
@@ -17,8 +18,9 @@ _single_names: Dict[str, FrozenSet[str]] = {}  # shared, since most nodes of a l
 class Variable:
     __slots__ = ("dtype", "is_scalar", "on_gpu", "origin", "owner", "rank", "source")
 
-    def __init__(self, type_name: str, dtype: Optional[str], broadcastable: Any, origin: str,
-                 source: Any = None) -> None:
+    def __init__(
+        self, type_name: str, dtype: Optional[str], broadcastable: Any, origin: str, source: Any = None
+    ) -> None:
         self.on_gpu = type_name in theanos.GPU_TYPES
         self.dtype, self.origin, self.source = dtype or "", origin, source
         self.owner: Optional[Node] = None
@@ -105,25 +107,39 @@ def _scalar_names(scalar_op: Any) -> FrozenSet[str]:
 def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, Variable]) -> List[Node]:
     def variable(source: Any) -> Variable:
         if source not in variables:
-            origin = (COMPUTED if source.owner else SHARED if hasattr(source, "container") else
-                      CONSTANT if hasattr(source, "data") else INPUT)
+            origin = (
+                COMPUTED
+                if source.owner
+                else SHARED
+                if hasattr(source, "container")
+                else CONSTANT
+                if hasattr(source, "data")
+                else INPUT
+            )
             kind = source.type
-            variables[source] = Variable(type(kind).__name__, getattr(kind, "dtype", None),
-                                         getattr(kind, "broadcastable", None), origin, source)
+            variables[source] = Variable(
+                type(kind).__name__, getattr(kind, "dtype", None), getattr(kind, "broadcastable", None), origin, source
+            )
         return variables[source]
 
     nodes = []
     for source in in_order(fgraph.outputs):
         op = source.op
-        node = Node(type(op).__name__, [variable(each) for each in source.inputs],
-                    [variable(each) for each in source.outputs], source)
+        node = Node(
+            type(op).__name__,
+            [variable(each) for each in source.inputs],
+            [variable(each) for each in source.outputs],
+            source,
+        )
         inner = inner_graph(op)
         if inner is not None:
             inside: Dict[Any, Variable] = {}
             node.inner, node.is_loop = _walk(inner, inner_graph, inside), theanos.is_loop(op)
-            node.arguments = [(inside[each], node.inputs[index])
-                              for each, index in zip(inner.inputs, theanos.inner_arguments(op, len(inner.inputs)))
-                              if each in inside and index is not None and index < len(node.inputs)]
+            node.arguments = [
+                (inside[each], node.inputs[index])
+                for each, index in zip(inner.inputs, theanos.inner_arguments(op, len(inner.inputs)))
+                if each in inside and index is not None and index < len(node.inputs)
+            ]
         nodes.append(node)
     return nodes
 

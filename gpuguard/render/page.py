@@ -1,4 +1,5 @@
 """Reports as HTML: a fragment for Jupyter, or one self-contained page."""
+
 import re
 from typing import List
 from xml.sax.saxutils import escape
@@ -31,8 +32,10 @@ def _prose(words: str) -> str:
 
 
 def _table(rows: List[List[str]]) -> str:
-    cells = ["<tr><th>" + _plain(row[0]) + "</th>" + "".join(f"<td>{_prose(cell)}</td>" for cell in row[1:]) + "</tr>"
-             for row in rows]
+    cells = [
+        "<tr><th>" + _plain(row[0]) + "</th>" + "".join(f"<td>{_prose(cell)}</td>" for cell in row[1:]) + "</tr>"
+        for row in rows
+    ]
     return "<table>" + "".join(cells) + "</table>" if rows else ""
 
 
@@ -46,13 +49,21 @@ def _drawing(finding: Finding) -> str:
 def _body(report: Report) -> str:
     parts = [f"<h3>{_prose(text.headline(report))}</h3>"]
     if report.counts:
-        parts.append("<p>" + "".join(f'<span class="key" style="background:{picture.COLOURS[place]}">'
-                                     f"{report.counts[place]} {name}</span>" for place, name in _KEY) + "</p>")
+        parts.append(
+            "<p>"
+            + "".join(
+                f'<span class="key" style="background:{picture.COLOURS[place]}">{report.counts[place]} {name}</span>'
+                for place, name in _KEY
+            )
+            + "</p>"
+        )
     parts.append(_table(text.table(report)))
     for index, group in enumerate(text.grouped(report.findings)):
         first = group[0]
-        parts += [f'<section class="{_plain(first.severity)}"><p><b>{_plain(first.severity)}[{_plain(first.rule)}]:</b> '
-                  f"{_prose(first.message)}</p>"]
+        parts += [
+            f'<section class="{_plain(first.severity)}"><p><b>{_plain(first.severity)}[{_plain(first.rule)}]:</b> '
+            f"{_prose(first.message)}</p>"
+        ]
         parts += [f"<p><code>{_plain(place)}</code></p>" for place in text.places(group)]
         parts += [_table(text.details(group)), _drawing(first) if index < _MOST_PICTURES else "", "</section>"]
     return '<div class="gpuguard">' + "".join(parts) + "</div>"
@@ -63,7 +74,10 @@ def fragment(report: Report) -> str:
 
 
 def page(title: str, summary: str, reports: List[Report]) -> str:
-    return (f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>{_plain(title)}</title>'
-            f'<meta name="viewport" content="width=device-width">{_STYLE}</head><body>'
-            f'<div class="gpuguard"><h2>{_plain(title)}</h2><p>{_prose(summary)}</p></div>' +
-            "\n".join(_body(report) for report in reports) + "</body></html>\n")
+    return (
+        f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>{_plain(title)}</title>'
+        f'<meta name="viewport" content="width=device-width">{_STYLE}</head><body>'
+        f'<div class="gpuguard"><h2>{_plain(title)}</h2><p>{_prose(summary)}</p></div>'
+        + "\n".join(_body(report) for report in reports)
+        + "</body></html>\n"
+    )

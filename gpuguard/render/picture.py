@@ -1,4 +1,5 @@
 """Draw a finding with its neighbours, through the optional `graphviz` package."""
+
 import re
 from typing import Any
 
@@ -17,11 +18,13 @@ def svg(picture: Any) -> str:
         import graphviz
     except ImportError:
         raise Unavailable("for pictures, install gpuguard's `pictures` extra")
-    graph = graphviz.Digraph(graph_attr={"rankdir": "LR", "bgcolor": "transparent", "ranksep": "0.3"},
-                             node_attr={"fontname": "Helvetica", "fontsize": "10", "shape": "box", "height": "0.3"},
-                             edge_attr={"arrowsize": "0.7", "color": "#555555"})
+    graph = graphviz.Digraph(
+        graph_attr={"rankdir": "LR", "bgcolor": "transparent", "ranksep": "0.3"},
+        node_attr={"fontname": "Helvetica", "fontsize": "10", "shape": "box", "height": "0.3"},
+        edge_attr={"arrowsize": "0.7", "color": "#555555"},
+    )
     for index, (name, place) in enumerate(picture.boxes):
-        label = printable(name if len(name) <= _LONGEST_LABEL else name[:_LONGEST_LABEL - 3] + "...")
+        label = printable(name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 3] + "...")
         # Graphviz reads entities and backslashes in a label, and `<...>` as HTML.
         label = graphviz.nohtml(label.replace("&", "&amp;").replace("\\", "\\\\").replace('"', "&quot;"))
         style = {"copy": "filled,dashed", "input": "filled,rounded"}.get(place, "filled")
@@ -33,4 +36,4 @@ def svg(picture: Any) -> str:
     except Exception:  # the package is there, but its `dot` program is not, or fails
         raise Unavailable("for pictures, install Graphviz's `dot` program")
     drawing = drawing if isinstance(drawing, str) else drawing.decode("utf-8")
-    return re.sub(r"(?s)<title>.*?</title>|<!--.*?-->", "", drawing[drawing.index("<svg"):])
+    return re.sub(r"(?s)<title>.*?</title>|<!--.*?-->", "", drawing[drawing.index("<svg") :])

@@ -1,4 +1,5 @@
 """Reports as text, in the manner of rustc."""
+
 import os
 import re
 from collections import Counter, OrderedDict
@@ -23,7 +24,7 @@ def short_path(path: str) -> str:
         here = os.getcwd() + os.sep
     except OSError:
         return path
-    return path[len(here):] if path.startswith(here) else path
+    return path[len(here) :] if path.startswith(here) else path
 
 
 def place(finding: Finding) -> str:
@@ -55,8 +56,12 @@ def details(group: List[Finding]) -> List[List[str]]:
     """The labelled paragraphs under a message."""
     first = group[0]
     share = "" if first.share is None else f"{sum(each.share or 0 for each in group):.0%} of a call"
-    rows = [["cost", share], ["why", first.why], ["help", first.help],
-            ["to accept it", accept_line(first) if first.accept else ""]]
+    rows = [
+        ["cost", share],
+        ["why", first.why],
+        ["help", first.help],
+        ["to accept it", accept_line(first) if first.accept else ""],
+    ]
     return [row for row in rows if row[1]]
 
 
@@ -98,20 +103,27 @@ def headline(subject: Report) -> str:
 def table(subject: Report) -> List[List[str]]:
     """The facts of a diagnosis, or the costs of a profile."""
     if not subject.cost:
-        return [[row["name"], row["value"], row["path"] + (f" ({row['origin']})" if row["origin"] else "")]
-                for row in subject.facts]
+        return [
+            [row["name"], row["value"], row["path"] + (f" ({row['origin']})" if row["origin"] else "")]
+            for row in subject.facts
+        ]
     cost = subject.cost
-    rows = [["on the GPU", "gpu_seconds", ""], ["on the CPU", "cpu_seconds", ""],
-            ["in copies", "copy_seconds", f"{int(cost['bytes_copied']):,} bytes"],
-            ["total", "total_seconds", "op by op"], ["wall clock", "wall_seconds", "a plain call"]]
+    rows = [
+        ["on the GPU", "gpu_seconds", ""],
+        ["on the CPU", "cpu_seconds", ""],
+        ["in copies", "copy_seconds", f"{int(cost['bytes_copied']):,} bytes"],
+        ["total", "total_seconds", "op by op"],
+        ["wall clock", "wall_seconds", "a plain call"],
+    ]
     return [[name, f"{cost[key] * 1000:9.3f} ms", remark] for name, key, remark in rows]
 
 
 def _columns(rows: List[List[str]]) -> str:
     names = max([len(row[0]) for row in rows] + [0])
     values = max([len(row[1]) for row in rows if row[2] and len(row[1]) < 28] + [0])
-    return "\n".join(f"  {name.ljust(names)}  {value.ljust(values)}  {rest.strip()}".rstrip()
-                     for name, value, rest in rows)
+    return "\n".join(
+        f"  {name.ljust(names)}  {value.ljust(values)}  {rest.strip()}".rstrip() for name, value, rest in rows
+    )
 
 
 def report(subject: Report) -> str:

@@ -1,4 +1,5 @@
 """Turn the thousands of lines that Theano prints for a failed compile into one screen, and a file."""
+
 import io
 import os
 import re
@@ -16,8 +17,10 @@ from ..patching import Patches, wrap
 from . import progress
 
 _SOURCE_LINE = r"(?m)^\d+[ \t].*\n?"
-_FIRST_ERROR = (r"[^\s:'\"]+(?::\d+|\(\d+\))(?::\d+)?: (?:fatal |catastrophic )?error\b.*|nvcc (?:fatal|error).*|"
-                r"\S*\bld\S*: (?!warning).*|\S+: (?:fatal )?error: .*")
+_FIRST_ERROR = (
+    r"[^\s:'\"]+(?::\d+|\(\d+\))(?::\d+)?: (?:fatal |catastrophic )?error\b.*|nvcc (?:fatal|error).*|"
+    r"\S*\bld\S*: (?!warning).*|\S+: (?:fatal )?error: .*"
+)
 
 
 class _Held:
@@ -62,7 +65,7 @@ def _compile(compile_str: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     finally:
         for stream, text in held:
             if stream is not None:
-                stream.write(text)  # type: ignore[attr-defined]
+                stream.write(text)
 
 
 def _error(report: Report, original: Exception) -> Exception:
@@ -76,6 +79,7 @@ def _shortened(error: Exception, saved: Optional[str]) -> Exception:
     """The cause is printed above the error, so it must not bring the compiler's whole output back."""
     if saved and len(str(error)) > 300:
         error.args = (f"{str(error.args[0])[:120]}... (the rest is in {saved})",)
+    error.__traceback__ = None
     return error
 
 
@@ -106,6 +110,7 @@ def _save(source: str, output: str, error: Exception) -> Optional[str]:
 
 def _finding(name: str, node: Any, output: str, error: Exception, saved: Optional[str]) -> Finding:
     from ..system import signatures
+
     # g++'s lines reach the exception joined by full stops.
     said = re.sub(_SOURCE_LINE, "", output) + "\n" + str(error).replace(". ", "\n")
     first = re.search(_FIRST_ERROR, said)
@@ -113,9 +118,21 @@ def _finding(name: str, node: Any, output: str, error: Exception, saved: Optiona
     known = [each for each in errors_in(signatures.recognise(said)) if each.rule != "compile-failed"]
     why += [each.message + (f": {each.why}" if each.why else "") for each in known[:1]]
     why += [f"the full text is in {saved}"] if saved else []
-    cure = known[0].help if known else ("if the op is your own, correct its C code; "
-                                        "if not, `gpuguard doctor` checks the compilers and libraries")
+    cure = (
+        known[0].help
+        if known
+        else ("if the op is your own, correct its C code; if not, `gpuguard doctor` checks the compilers and libraries")
+    )
     place = (lines.of_node(node) if node else None) or frames.caller()
     verb = "compiled, but cannot be loaded" if isinstance(error, ImportError) else "failed to compile"
-    return Finding("compile-failed", ERROR, f"{name} {verb}", "\n".join(why), cure, op=name if node else None,
-                   file=place.file, line=place.line, source=place.source)
+    return Finding(
+        "compile-failed",
+        ERROR,
+        f"{name} {verb}",
+        "\n".join(why),
+        cure,
+        op=name if node else None,
+        file=place.file,
+        line=place.line,
+        source=place.source,
+    )

@@ -1,4 +1,5 @@
 """What one call costs, and how much of that each finding is to blame for."""
+
 import sys
 from collections import Counter
 from timeit import default_timer
@@ -99,8 +100,9 @@ def _empty_profile(kind: Any) -> Any:
     return profile
 
 
-def _report(judgement: Judgement, seconds: Dict[Any, float], sizes: Dict[Any, float], largest: int,
-            wall: float) -> Report:
+def _report(
+    judgement: Judgement, seconds: Dict[Any, float], sizes: Dict[Any, float], largest: int, wall: float
+) -> Report:
     report, place = judgement.report, judgement.placement.place
     # A scan's own time holds that of its body, and a body that two scans share is counted once.
     leaves = {node.source: where for node, where in place.items() if node.inner is None}
@@ -109,9 +111,14 @@ def _report(judgement: Judgement, seconds: Dict[Any, float], sizes: Dict[Any, fl
         return sum(seconds.get(source, 0.0) for source, where in leaves.items() if where in wheres)
 
     total = spent(*report.counts)
-    report.cost = {"gpu_seconds": spent(GPU), "cpu_seconds": total - spent(GPU, COPY), "copy_seconds": spent(COPY),
-                   "total_seconds": total, "wall_seconds": wall,
-                   "bytes_copied": int(sum(sizes.get(source, 0) for source, where in leaves.items() if where == COPY))}
+    report.cost = {
+        "gpu_seconds": spent(GPU),
+        "cpu_seconds": total - spent(GPU, COPY),
+        "copy_seconds": spent(COPY),
+        "total_seconds": total,
+        "wall_seconds": wall,
+        "bytes_copied": int(sum(sizes.get(source, 0) for source, where in leaves.items() if where == COPY)),
+    }
     blamed: Set[Any] = set()
     for finding, nodes in judgement.nodes_of.items():
         if finding.rule != "fastmath-pow":
@@ -120,15 +127,24 @@ def _report(judgement: Judgement, seconds: Dict[Any, float], sizes: Dict[Any, fl
             blamed |= own
     report.findings.sort(key=lambda finding: -(finding.share or 0.0))
     if report.counts[GPU] and largest < SMALL_ARRAY:
-        report.findings.append(Finding(
-            "small-graph", NOTE, "this graph is too small to gain from a GPU",
-            f"its largest array has {largest:,} elements; below about {SMALL_ARRAY:,}, starting each GPU op takes "
-            "longer than a CPU needs for it", "use larger batches or layers, or run it with `device=cpu`"))
+        report.findings.append(
+            Finding(
+                "small-graph",
+                NOTE,
+                "this graph is too small to gain from a GPU",
+                f"its largest array has {largest:,} elements; below about {SMALL_ARRAY:,}, starting each GPU op takes "
+                "longer than a CPU needs for it",
+                "use larger batches or layers, or run it with `device=cpu`",
+            )
+        )
     return report
 
 
 def _with_copies(nodes: List[Node], place: Dict[Node, str]) -> List[Node]:
     """These nodes, and the copies that carry their operands and results."""
     inside, operands = set(nodes), {variable for node in nodes for variable in node.inputs}
-    return nodes + [node for node, where in place.items() if where == COPY and node not in inside and
-                    (node.outputs[0] in operands or node.inputs[0].owner in inside)]
+    return nodes + [
+        node
+        for node, where in place.items()
+        if where == COPY and node not in inside and (node.outputs[0] in operands or node.inputs[0].owner in inside)
+    ]

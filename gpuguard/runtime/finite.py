@@ -1,4 +1,5 @@
 """Whether arrays are finite, without bringing those on the GPU to the host."""
+
 import sys
 from typing import Any, Dict, Iterable, List, Tuple
 
@@ -43,6 +44,13 @@ def _finite_on_gpu(arrays: List[Any]) -> bool:
                 source = _KERNEL % dict(zip(("word", "exponent"), _FORMATS[array.itemsize]))
                 kinds = [gpuarray.GpuArray, gpuarray.SIZE, gpuarray.SIZE, gpuarray.GpuArray, gpuarray.SIZE]
                 _kernels[key] = gpuarray.GpuKernel(source.encode(), "mark", kinds, context=context)
-            _kernels[key](array, array.offset, array.size, flag, flag.offset, ls=_THREADS,
-                          gs=min(_MOST_BLOCKS, -(-array.size // _THREADS)))
+            _kernels[key](
+                array,
+                array.offset,
+                array.size,
+                flag,
+                flag.offset,
+                ls=_THREADS,
+                gs=min(_MOST_BLOCKS, -(-array.size // _THREADS)),
+            )
     return not numpy.asarray(flag)[0]

@@ -1,4 +1,5 @@
 """Check each call cheaply for NaNs and infinities, and search for where they began only after a failure."""
+
 import sys
 from typing import Any, Callable, Dict, NamedTuple, Optional, Set
 
@@ -23,7 +24,7 @@ class _Culprit(NamedTuple):
 
 
 def watch(function: Any, origin: Origin, options: Settings) -> None:
-    returned = function.output_storage[:len(function.maker.outputs)]
+    returned = function.output_storage[: len(function.maker.outputs)]
     updated = [cell for spec, cell in zip(function.maker.inputs, function.input_storage) if spec.update is not None]
     progress = {"calls": 0, "has_warned": False}
 
@@ -37,13 +38,17 @@ def watch(function: Any, origin: Origin, options: Settings) -> None:
         if all_finite([cell.storage[0] for cell in cells] + list(results or ())):
             return results
 
-        after = [(cell, cell[0]) for cell in [each.storage for each in function.input_storage + function.output_storage]]
+        after = [
+            (cell, cell[0]) for cell in [each.storage for each in function.input_storage + function.output_storage]
+        ]
         after = [(cell, replay.duplicate(value)) for cell, value in after] if options.level == "warn" else []
         message = f"call {progress['calls']} of `{origin.name}` gave a NaN or an infinity"
         try:
             finding = _investigate(function, origin, saved, message)
         except Exception as error:
-            finding = Finding("nan", ERROR, message, f"the search for its origin failed with {repr(error)[:200]}", _MODEL)
+            finding = Finding(
+                "nan", ERROR, message, f"the search for its origin failed with {repr(error)[:200]}", _MODEL
+            )
         finally:
             replay.restore(saved)
         finding.why += "" if after else "\nshared variables were put back as they were before this call"
@@ -77,8 +82,17 @@ def _investigate(function: Any, origin: Origin, saved: replay.Snapshot, message:
         message += f"; {node_of(node)} was the first to produce one"
     place = (lines.of_node(node) if node is not None else None) or origin.place
     file, line, source = place or (None, None, None)
-    return Finding("nan", ERROR, message, why, cure, op=type(node.op).__name__ if node is not None else None,
-                   file=file, line=line, source=source)
+    return Finding(
+        "nan",
+        ERROR,
+        message,
+        why,
+        cure,
+        op=type(node.op).__name__ if node is not None else None,
+        file=file,
+        line=line,
+        source=source,
+    )
 
 
 def _compare_with_cpu(function: Any, origin: Origin) -> Any:
@@ -89,9 +103,13 @@ def _compare_with_cpu(function: Any, origin: Origin) -> Any:
     if culprit:
         return "the same step on the CPU is not finite either, so the fault is in the model", _MODEL, culprit.node
     is_fastmath = theanos.uses_fastmath() and (state.backend() or [None])[0] == theanos.OLD
-    return ("the same step on the CPU is finite, so the fault is in the GPU set-up",
-            "set `nvcc.fastmath=False`" if is_fastmath else "run `gpuguard doctor`, which checks the libraries and the "
-            "device's arithmetic", None)
+    return (
+        "the same step on the CPU is finite, so the fault is in the GPU set-up",
+        "set `nvcc.fastmath=False`"
+        if is_fastmath
+        else "run `gpuguard doctor`, which checks the libraries and the device's arithmetic",
+        None,
+    )
 
 
 def _search(function: Any) -> Optional[_Culprit]:
@@ -149,10 +167,14 @@ def _walk_back(fgraph: Any, bad: Dict[Any, bool], inside: Dict[Any, _Culprit]) -
 
 def _search_on_cpu(function: Any, origin: Origin) -> Optional[_Culprit]:
     theano, source = sys.modules["theano"], origin.source
-    on_host = {spec.variable: theano.tensor.TensorType(spec.variable.dtype, spec.variable.broadcastable)()
-               for spec in source.inputs if theanos.is_gpu_type(spec.variable.type)}
-    results = [spec.variable for spec in source.outputs] + [spec.update for spec in source.inputs
-                                                            if spec.update is not None]
+    on_host = {
+        spec.variable: theano.tensor.TensorType(spec.variable.dtype, spec.variable.broadcastable)()
+        for spec in source.inputs
+        if theanos.is_gpu_type(spec.variable.type)
+    }
+    results = [spec.variable for spec in source.outputs] + [
+        spec.update for spec in source.inputs if spec.update is not None
+    ]
     for node in in_order(results):
         inputs = [on_host.get(variable, variable) for variable in node.inputs]
         is_copy = type(node.op).__name__ in ("HostFromGpu", "GpuFromHost", "GpuToGpu")
@@ -160,11 +182,15 @@ def _search_on_cpu(function: Any, origin: Origin) -> Optional[_Culprit]:
     mode = theano.compile.mode.get_mode(source.mode).excluding("fusion", "inplace")
     with own_compiles, theanos.gpu_passes(None):
         inputs = [theano.In(on_host.get(spec.variable, spec.variable)) for spec in source.inputs]
-        maker = theano.FunctionMaker(inputs, [on_host.get(each, each) for each in results], mode, on_unused_input="ignore")
+        maker = theano.FunctionMaker(
+            inputs, [on_host.get(each, each) for each in results], mode, on_unused_input="ignore"
+        )
         if theanos.has_gpu_variables(maker.fgraph):
             raise NotImplementedError("the graph holds GPU ops that were built by name")
         twin = maker.create()
     for spec, container, original in zip(source.inputs, twin.input_storage, function.input_storage):
         value = original.storage[0]
-        container.storage[0] = numpy.array(value) if theanos.is_gpu_type(spec.variable.type) else replay.duplicate(value)
+        container.storage[0] = (
+            numpy.array(value) if theanos.is_gpu_type(spec.variable.type) else replay.duplicate(value)
+        )
     return _search(twin)

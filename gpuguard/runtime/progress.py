@@ -1,4 +1,5 @@
 """Show that a long compile is at work. A quick one prints nothing."""
+
 import contextlib
 import os
 import sys
@@ -27,7 +28,7 @@ class _Progress(threading.Thread):
         while not self.finished.wait(delay):
             delay, line = interval, printable(self._line())
             if self._is_terminal:
-                line = line[:self._columns() - 1]
+                line = line[: self._columns() - 1]
                 self._write("\r" + line.ljust(self._width))
                 self._width = len(line)
             else:
@@ -39,6 +40,7 @@ class _Progress(threading.Thread):
         line = f"gpuguard: {self.activity}, {time.time() - self._since:.0f} s"
         if self.lock_folder:
             from ..system import cache
+
             pid, host = cache.lock_owner(self.lock_folder) or ["unknown", "an unknown host"]
             if pid != str(os.getpid()):
                 return f"{line}, waiting for the compile lock of process {pid} on {host}"

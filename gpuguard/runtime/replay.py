@@ -1,4 +1,5 @@
 """Watch a function's calls, and replay one node by node without lasting effect."""
+
 import contextlib
 import copy
 import sys
@@ -36,9 +37,11 @@ def unwatched(machine: Any) -> Any:
 
 def snapshot(function: Any) -> Snapshot:
     """Copies of the inputs that a call may change. Copies of GPU arrays stay on the GPU."""
-    return [(container.storage, duplicate(container.storage[0]))
-            for spec, container in zip(function.maker.inputs, function.input_storage)
-            if spec.mutable or spec.update is not None]
+    return [
+        (container.storage, duplicate(container.storage[0]))
+        for spec, container in zip(function.maker.inputs, function.input_storage)
+        if spec.mutable or spec.update is not None
+    ]
 
 
 def restore(saved: Snapshot) -> None:
@@ -66,8 +69,10 @@ def _instrument(function: Any, around: Callable[[Any, Any], Any], patches: Patch
     theano, fgraph = sys.modules["theano"], function.maker.fgraph
     # A callback selects the machine that is written in Python, whose thunks can be wrapped.
     linker = theano.gof.vm.VM_Linker(use_cloop=False, callback=lambda **unused: None).accept(fgraph)
-    machine = linker.make_thunk(input_storage=[each.storage for each in function.input_storage],
-                                output_storage=[each.storage for each in function.output_storage])[0]
+    machine = linker.make_thunk(
+        input_storage=[each.storage for each in function.input_storage],
+        output_storage=[each.storage for each in function.output_storage],
+    )[0]
     machine.thunks[:] = [_Thunk(node, thunk, around) for node, thunk in zip(machine.nodes, machine.thunks)]
     machines.append(machine)
     patches.set(function, "fn", machine)

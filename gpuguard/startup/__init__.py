@@ -1,4 +1,5 @@
 """Select a device, repair the stack and start Theano."""
+
 import sys
 from typing import Any
 
@@ -10,6 +11,7 @@ def arm() -> None:
     try:
         if "theano" in sys.modules:
             from . import start
+
             start.adopt(sys.modules["theano"])
         else:
             imports.around("theano", _import_theano)
@@ -21,6 +23,7 @@ def arm() -> None:
 
 def _import_theano(load: imports.Load) -> None:
     from . import start
+
     start.import_theano(load)
 
 
@@ -28,4 +31,5 @@ def _say_not_guarded(module: Any) -> None:
     from .. import policy, settings
     from ..findings import Report
     from ..system import stack
+
     policy.enforce(Report([stack.not_guarded(module.__name__)], checked=False), settings.current())

@@ -1,4 +1,5 @@
 """On Theano 1.0, answer an import of the old backend with the line and the equivalent."""
+
 import functools
 import linecache
 import re
@@ -36,16 +37,27 @@ def _refuse(name: str, load: imports.Load) -> None:
     if settings.current().level == "off":
         return load()
     place = frames.caller()
-    layers = [frame.f_globals["__name__"] for frame in frames.outwards(sys._getframe())
-              if frames.in_package(frame.f_code.co_filename, "lasagne")]
+    layers = [
+        frame.f_globals["__name__"]
+        for frame in frames.outwards(sys._getframe())
+        if frames.in_package(frame.f_code.co_filename, "lasagne")
+    ]
     if layers or name.startswith("lasagne"):
         message = f"`{(layers or [name])[0]}` needs `theano.sandbox.cuda`, which Theano 1.0 removed"
         cure = _LAYERS
     else:
         message = "this imports `theano.sandbox.cuda`, which Theano 1.0 removed"
         cure = "use " + "\nand ".join(_equivalents(place))
-    finding = Finding("old-backend-import", ERROR, message, "`theano.gpuarray` has replaced the old backend", cure,
-                      file=place.file, line=place.line, source=place.source)
+    finding = Finding(
+        "old-backend-import",
+        ERROR,
+        message,
+        "`theano.gpuarray` has replaced the old backend",
+        cure,
+        file=place.file,
+        line=place.line,
+        source=place.source,
+    )
     raise blend(BackendError, ImportError)(Report([finding], checked=False))
 
 

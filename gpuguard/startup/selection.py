@@ -1,4 +1,5 @@
 """Choose the backend and the device, before Theano loads."""
+
 import re
 from typing import Callable, List, NamedTuple, Optional
 
@@ -25,23 +26,32 @@ def requested(config: Configuration, options: Settings) -> Optional[str]:
     return spelling.device(options.device) or options.device
 
 
-def choose(install: Optional[Install], config: Configuration, options: Settings,
-           driver: Callable[[], Driver]) -> Choice:
+def choose(
+    install: Optional[Install], config: Configuration, options: Settings, driver: Callable[[], Driver]
+) -> Choice:
     device = requested(config, options)
     origin = "gpuguard's `device` setting" if options.device else config.origin("device")
     if device and not spelling.device(device):
-        found = [Finding("config-invalid", ERROR, f"`{device}` is not a device", f"it comes from {origin}",
-                         spelling.DEVICE_HELP)]
+        found = [
+            Finding(
+                "config-invalid", ERROR, f"`{device}` is not a device", f"it comes from {origin}", spelling.DEVICE_HELP
+            )
+        ]
         return Choice(NEW, "", origin, found if options.device else [], found)
     if device == "cpu" and not config.get("contexts"):
         return Choice(NEW, "cpu", origin, [], [_chose_cpu(config, options, origin)])
 
     asked = options.backend if options.backend != "auto" else theanos.backend_of(device) if device else NEW
     if asked == OLD and options.backend == OLD and install and (install.series >= (1, 0) or "opencl" in (device or "")):
-        found = [Finding("backend-unavailable", ERROR, f"the old backend cannot be used with {device or 'this Theano'}",
-                         f"it exists up to Theano 0.9, for CUDA only, and this is Theano {install.version}",
-                         'use `backend="new"` with a CUDA or OpenCL device, or install `Theano==0.9.0` on Python 3.6 '
-                         "or 2.7")]
+        found = [
+            Finding(
+                "backend-unavailable",
+                ERROR,
+                f"the old backend cannot be used with {device or 'this Theano'}",
+                f"it exists up to Theano 0.9, for CUDA only, and this is Theano {install.version}",
+                'use `backend="new"` with a CUDA or OpenCL device, or install `Theano==0.9.0` on Python 3.6 or 2.7',
+            )
+        ]
         return Choice(OLD, "", origin, found, found)
     backend, findings = asked, []
     if options.backend == "auto" and install and not config.get("contexts") and "opencl" not in (device or ""):
@@ -51,8 +61,14 @@ def choose(install: Optional[Install], config: Configuration, options: Settings,
         if obstacle and (is_gone or not _obstacle(other, install, config, driver)):
             backend = other
             if device:
-                findings.append(Finding("backend-switched", NOTE, f"`device={device}` was taken as "
-                                        f"`{_renamed(device, other)}`, on the {other} backend", obstacle))
+                findings.append(
+                    Finding(
+                        "backend-switched",
+                        NOTE,
+                        f"`device={device}` was taken as `{_renamed(device, other)}`, on the {other} backend",
+                        obstacle,
+                    )
+                )
     if device or config.get("contexts"):
         return Choice(backend, _renamed(device or "", backend), origin, findings, [])
     return _free_gpu(backend, install, config, driver())
@@ -81,9 +97,15 @@ def _obstacle(backend: str, install: Install, config: Configuration, driver: Cal
 def _free_gpu(backend: str, install: Optional[Install], config: Configuration, driver: Driver) -> Choice:
     reason = gpus.none_usable(driver)
     if config.get("init_gpu_device"):
-        reason = [Finding("cpu-device", ERROR, "`init_gpu_device` opens a GPU, but moves no work to it",
-                          f"it is set in {config.origin('init_gpu_device')}, and `device` is not",
-                          f"set `device={config.get('init_gpu_device')}` in its place")]
+        reason = [
+            Finding(
+                "cpu-device",
+                ERROR,
+                "`init_gpu_device` opens a GPU, but moves no work to it",
+                f"it is set in {config.origin('init_gpu_device')}, and `device` is not",
+                f"set `device={config.get('init_gpu_device')}` in its place",
+            )
+        ]
     elif not reason and install and backend == NEW:
         reason = stack.pygpu_release(install)
     if reason:
@@ -94,8 +116,13 @@ def _free_gpu(backend: str, install: Optional[Install], config: Configuration, d
 
 def _chose_cpu(config: Configuration, options: Settings, origin: str) -> Finding:
     setting = None if options.device else config.settings["device"]
-    return Finding("cpu-device", WARNING, f"`device=cpu` is set in {origin}, so compiles are not checked",
-                   "an explicit device is respected",
-                   "remove that setting to use a GPU; to check placement without one, use `gpuguard run --predict` "
-                   "or GPUGUARD_PREDICT=1", file=setting.file if setting else None,
-                   line=setting.line if setting else None)
+    return Finding(
+        "cpu-device",
+        WARNING,
+        f"`device=cpu` is set in {origin}, so compiles are not checked",
+        "an explicit device is respected",
+        "remove that setting to use a GPU; to check placement without one, use `gpuguard run --predict` "
+        "or GPUGUARD_PREDICT=1",
+        file=setting.file if setting else None,
+        line=setting.line if setting else None,
+    )

@@ -1,4 +1,5 @@
 """Import Theano on the chosen device, and confirm that it started."""
+
 import functools
 import logging
 import os
@@ -75,7 +76,7 @@ def import_theano(load: imports.Load) -> None:
     flags = _flags(config, choice, options, starts_gpu)
     _record(install, config, choice, options)
     if options.repairs:
-        repairs.before_theano(config, flags)
+        repairs.before_theano(config, choice.backend, flags)
     complaints, crash = _load(load, config, flags, options)
     if crash is None:
         _guard(install, sys.modules["theano"], options)
@@ -87,7 +88,8 @@ def import_theano(load: imports.Load) -> None:
     if crash or (starts_gpu and (complaints.text or not theanos.active_backend())):
         cause = crash or complaints.cause
         said = "\n".join(complaints.text + (traceback.format_exception_only(type(cause), cause) if cause else []))
-        state.failure = (diagnosis.of_failed_start(install, config, choice, said, cause, found), cause)
+        found = diagnosis.of_failed_start(install, config, choice, said, cause, found)
+        state.failure = (found, cause.__cause__ if isinstance(cause, GpuGuardError) else cause)
         return _import_again(options)
     if starts_gpu:
         _announce(install, choice)
@@ -132,15 +134,19 @@ def _finish(found: List[Finding], options: Settings) -> None:
 
 
 def _choose(install: theanos.Install, config: configuration.Configuration, options: Settings) -> selection.Choice:
-    if selection.requested(config, options) or config.get("contexts") or \
-            (options.predict is not True and options.level != "off"):
+    if (
+        selection.requested(config, options)
+        or config.get("contexts")
+        or (options.predict is not True and options.level != "off")
+    ):
         return selection.choose(install, config, options, driver.query)
     backend = theanos.OLD if options.backend == theanos.OLD else theanos.NEW
     return selection.Choice(backend, "", "", [], state.why_on_cpu())
 
 
-def _flags(config: configuration.Configuration, choice: selection.Choice, options: Settings,
-           starts_gpu: bool) -> Dict[str, str]:
+def _flags(
+    config: configuration.Configuration, choice: selection.Choice, options: Settings, starts_gpu: bool
+) -> Dict[str, str]:
     flags = dict(forced_flags)
     if options.predict is True:
         flags.update(device="cpu", contexts="", init_gpu_device="", force_device="False")
@@ -151,8 +157,9 @@ def _flags(config: configuration.Configuration, choice: selection.Choice, option
     return flags
 
 
-def _record(install: theanos.Install, config: configuration.Configuration, choice: selection.Choice,
-            options: Settings) -> None:
+def _record(
+    install: theanos.Install, config: configuration.Configuration, choice: selection.Choice, options: Settings
+) -> None:
     state.options, state.pid = options, os.getpid()
     state.cpu_reason = choice.cpu_reason
     state.uses_old_backend = install.series < (0, 9) or choice.backend == theanos.OLD
@@ -230,6 +237,7 @@ def _announce(install: theanos.Install, choice: selection.Choice) -> None:
 
 def _watch_for_forks() -> None:
     """In a forked child, a call on the GPU fails obscurely or hangs. The parent's calls are left alone."""
+
     def call(original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         if theanos.has_gpu_variables(function.maker.fgraph):
             state.refuse_forked_child()
@@ -242,4 +250,5 @@ def _watch_for_forks() -> None:
         os.register_at_fork(after_in_child=in_child)
     else:
         import multiprocessing.util
+
         multiprocessing.util.register_after_fork(state, in_child)

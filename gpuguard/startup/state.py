@@ -1,4 +1,5 @@
 """What became of this process's start-up."""
+
 import os
 import sys
 from typing import Any, List, Optional, Tuple
@@ -59,27 +60,44 @@ class State:
             return self.failure[0]
         if errors_in(self.cpu_reason):
             return self.cpu_reason
-        return [Finding(each.rule, ERROR, each.message, each.why, each.help, file=each.file, line=each.line)
-                for each in self.cpu_reason] or [
-            Finding("cpu-device", ERROR, "Theano is on the CPU",
-                    "it was imported while gpuguard was off or predicting, so no device was chosen",
-                    "import Theano outside that block, or set `device=cuda0` in THEANO_FLAGS; " + _PREDICT)]
+        return [
+            Finding(each.rule, ERROR, each.message, each.why, each.help, file=each.file, line=each.line)
+            for each in self.cpu_reason
+        ] or [
+            Finding(
+                "cpu-device",
+                ERROR,
+                "Theano is on the CPU",
+                "it was imported while gpuguard was off or predicting, so no device was chosen",
+                "import Theano outside that block, or set `device=cuda0` in THEANO_FLAGS; " + _PREDICT,
+            )
+        ]
 
     def refuse_forked_child(self) -> None:
         if os.getpid() != self.pid:
             place = frames.caller()
-            finding = Finding("forked-worker", ERROR, "this worker was forked after its parent had started the GPU",
-                              "a GPU context does not survive `fork`",
-                              'start workers with `multiprocessing.get_context("spawn")`, or import Theano only inside '
-                              "the worker", file=place.file, line=place.line, source=place.source)
+            finding = Finding(
+                "forked-worker",
+                ERROR,
+                "this worker was forked after its parent had started the GPU",
+                "a GPU context does not survive `fork`",
+                'start workers with `multiprocessing.get_context("spawn")`, or import Theano only inside the worker',
+                file=place.file,
+                line=place.line,
+                source=place.source,
+            )
             policy.enforce(Report([finding], checked=False), settings.current())
 
     def unpredictable(self) -> Optional[Finding]:
         backend = self.backend()
         if self.uses_old_backend or (backend and backend.name == theanos.OLD):
-            return Finding("backend-unavailable", ERROR, "the old backend cannot be predicted",
-                           "its passes exist only once nvcc has built `cuda_ndarray` and a GPU has answered",
-                           "run on the GPU itself, or predict the new backend: Theano 0.9 or 1.0, with `device=cuda`")
+            return Finding(
+                "backend-unavailable",
+                ERROR,
+                "the old backend cannot be predicted",
+                "its passes exist only once nvcc has built `cuda_ndarray` and a GPU has answered",
+                "run on the GPU itself, or predict the new backend: Theano 0.9 or 1.0, with `device=cuda`",
+            )
         return None
 
     def refuse_late(self, layer: Layer) -> None:
@@ -88,18 +106,28 @@ class State:
             return
         backend = self.backend()
         actual = {"device": backend.device if backend else "cpu", "backend": backend and backend.name, "repairs": None}
-        late = [name for name in ("device", "backend", "repairs")
-                if name in layer and layer[name] not in (getattr(self.options, name), actual[name])]
+        late = [
+            name
+            for name in ("device", "backend", "repairs")
+            if name in layer and layer[name] not in (getattr(self.options, name), actual[name])
+        ]
         if late:
             place = frames.caller()
-            finding = Finding("import-order", ERROR, f"`{late[0]}` cannot be set once Theano is imported",
-                              "Theano starts its device while it is imported",
-                              "call `gpuguard.configure` before anything imports Theano",
-                              file=place.file, line=place.line, source=place.source)
+            finding = Finding(
+                "import-order",
+                ERROR,
+                f"`{late[0]}` cannot be set once Theano is imported",
+                "Theano starts its device while it is imported",
+                "call `gpuguard.configure` before anything imports Theano",
+                file=place.file,
+                line=place.line,
+                source=place.source,
+            )
             raise policy.error_for(Report([finding], checked=False), finding)
 
     def follow_settings(self) -> None:
         from ..graph import presence
+
         if self.is_loaded:
             presence.hold(self, settings.process_wide().predict is True)
 
@@ -112,12 +140,25 @@ def imported_too_late() -> List[Finding]:
     config = vars(type(sys.modules["theano"].config))
     device = config["device"]
     if device.val == "cpu" and not device.is_default:
-        return [Finding("cpu-device", WARNING, "Theano is configured for the CPU, so its compiles are not checked",
-                        "`device=cpu` is set in THEANO_FLAGS or an rc file", "remove that setting; " + _PREDICT)]
+        return [
+            Finding(
+                "cpu-device",
+                WARNING,
+                "Theano is configured for the CPU, so its compiles are not checked",
+                "`device=cpu` is set in THEANO_FLAGS or an rc file",
+                "remove that setting; " + _PREDICT,
+            )
+        ]
     failed = "" if device.val == "cpu" else f"; it could not start `device={device.val}`"
-    return [Finding("import-order", ERROR, "Theano was imported before gpuguard, and is on the CPU",
-                    "Theano chooses its device while it is imported" + failed,
-                    "move `import gpuguard` up, above every import of Theano, Lasagne or Keras; " + _PREDICT)]
+    return [
+        Finding(
+            "import-order",
+            ERROR,
+            "Theano was imported before gpuguard, and is on the CPU",
+            "Theano chooses its device while it is imported" + failed,
+            "move `import gpuguard` up, above every import of Theano, Lasagne or Keras; " + _PREDICT,
+        )
+    ]
 
 
 state = State()

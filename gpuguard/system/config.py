@@ -1,4 +1,5 @@
 """Theano's settings as they were meant, where each came from, and what Theano would make of them."""
+
 import os
 import re
 import shlex
@@ -16,18 +17,57 @@ FLAGS = "THEANO_FLAGS"
 
 # The options that only one backend reads.
 _READ_BY = {
-    OLD: ("nvcc.flags", "nvcc.fastmath", "nvcc.compiler_bindir", "nvcc.cudafe", "lib.cnmem", "cublas.lib",
-          "pycuda.init", "cuda.enabled"),
+    OLD: (
+        "nvcc.flags",
+        "nvcc.fastmath",
+        "nvcc.compiler_bindir",
+        "nvcc.cudafe",
+        "lib.cnmem",
+        "cublas.lib",
+        "pycuda.init",
+        "cuda.enabled",
+    ),
     NEW: ("gpuarray.preallocate", "gpuarray.sched", "gpuarray.single_stream", "gpuarray.sync", "gpuarray.cache_path"),
 }
 _COUNTERPARTS = {"lib.cnmem": "gpuarray.preallocate", "gpuarray.preallocate": "lib.cnmem"}
 # What `doctor` reads when there is no Theano to declare its options.
-_ESSENTIAL = ("device", "floatX", "contexts", "cxx", "base_compiledir", "compiledir", "cuda.root", "dnn.enabled",
-              "dnn.base_path", "dnn.include_path", "dnn.library_path", "blas.ldflags") + _READ_BY[OLD] + _READ_BY[NEW]
-_MISSPELT_VARIABLES = {"LD_PATH": "LD_LIBRARY_PATH", "LD_LIBRARYPATH": "LD_LIBRARY_PATH", "THEANO_FLAG": FLAGS,
-                       "THEANOFLAGS": FLAGS, "THEANO_RC": "THEANORC", "CUDA_VISIBLE_DEVICE": "CUDA_VISIBLE_DEVICES"}
-_UNREAD_FILES = ("~/.theanorc.txt", "~/theanorc", "~/theanorc.txt", "~/.theanorc.ini", "~/.theano.rc",
-                 "~/.theano/.theanorc", "~/.theano/theanorc", ".theanorc", ".theanorc.txt")
+_ESSENTIAL = (
+    (
+        "device",
+        "floatX",
+        "contexts",
+        "cxx",
+        "base_compiledir",
+        "compiledir",
+        "cuda.root",
+        "dnn.enabled",
+        "dnn.base_path",
+        "dnn.include_path",
+        "dnn.library_path",
+        "blas.ldflags",
+    )
+    + _READ_BY[OLD]
+    + _READ_BY[NEW]
+)
+_MISSPELT_VARIABLES = {
+    "LD_PATH": "LD_LIBRARY_PATH",
+    "LD_LIBRARYPATH": "LD_LIBRARY_PATH",
+    "THEANO_FLAG": FLAGS,
+    "THEANOFLAGS": FLAGS,
+    "THEANO_RC": "THEANORC",
+    "CUDA_VISIBLE_DEVICE": "CUDA_VISIBLE_DEVICES",
+}
+_UNREAD_FILES = (
+    "~/.theanorc.txt",
+    "~/theanorc",
+    "~/theanorc.txt",
+    "~/.theanorc.ini",
+    "~/.theano.rc",
+    "~/.theano/.theanorc",
+    "~/.theano/theanorc",
+    ".theanorc",
+    ".theanorc.txt",
+)
 
 
 class Setting(NamedTuple):
@@ -73,8 +113,17 @@ class Configuration:
     def _found(self, rule: str, message: str, why: str, cure: str, at: Setting) -> None:
         if rule == "config-mended" and not self._mend:
             rule, why = "config-invalid", "Theano cannot read it as it was meant, and repairs are off"
-        self.findings.append(Finding(rule, ERROR if rule == "config-invalid" else WARNING,
-                                     message if at.file else f"{FLAGS}: {message}", why, cure, file=at.file, line=at.line))
+        self.findings.append(
+            Finding(
+                rule,
+                ERROR if rule == "config-invalid" else WARNING,
+                message if at.file else f"{FLAGS}: {message}",
+                why,
+                cure,
+                file=at.file,
+                line=at.line,
+            )
+        )
 
     def _read_files(self) -> None:
         named = os.environ.get("THEANORC")
@@ -84,14 +133,23 @@ class Configuration:
         files = RcFiles(paths, lambda section, key: (section, key.lower()) in self._by_key)
         self.files = files.read
         for fault in files.faults:
-            self._found("config-mended" if fault.is_plain else "config-invalid", fault.problem,
-                        "Theano would fail on it or lose a setting" + (", so gpuguard read it as it was meant"
-                                                                       if fault.is_plain else ""),
-                        fault.cure, Setting("", fault.file, fault.line))
+            self._found(
+                "config-mended" if fault.is_plain else "config-invalid",
+                fault.problem,
+                "Theano would fail on it or lose a setting"
+                + (", so gpuguard read it as it was meant" if fault.is_plain else ""),
+                fault.cure,
+                Setting("", fault.file, fault.line),
+            )
         self.replaces_files = self._mend and any(fault.is_plain for fault in files.faults)
         for path, reason in files.unreadable:
-            self._found("config-ignored", "this rc file cannot be read, so Theano skips it", reason,
-                        "make it a readable file", Setting("", path, None))
+            self._found(
+                "config-ignored",
+                "this rc file cannot be read, so Theano skips it",
+                reason,
+                "make it a readable file",
+                Setting("", path, None),
+            )
         self._check_file_names(named, paths, bool(files.read or files.faults or files.unreadable))
 
         last = {(entry.section, entry.key.lower()): entry for entry in files.entries}
@@ -109,14 +167,25 @@ class Configuration:
 
     def _check_file_names(self, named: Optional[str], paths: List[str], any_exists: bool) -> None:
         if named and not any_exists and os.devnull not in paths:
-            self.findings.append(Finding("config-ignored", WARNING, f"THEANORC names no file that exists: {named}",
-                                         "Theano then reads no rc file at all, not even ~/.theanorc",
-                                         "correct THEANORC, or unset it"))
+            self.findings.append(
+                Finding(
+                    "config-ignored",
+                    WARNING,
+                    f"THEANORC names no file that exists: {named}",
+                    "Theano then reads no rc file at all, not even ~/.theanorc",
+                    "correct THEANORC, or unset it",
+                )
+            )
         read = [os.path.realpath(path) for path in paths]
         for path in sorted({os.path.abspath(os.path.expanduser(name)) for name in _UNREAD_FILES if named is None}):
             if os.path.isfile(path) and os.path.realpath(path) not in read:
-                self._found("config-ignored", "Theano does not read this file", f"it reads only {' and '.join(paths)}",
-                            "move its settings to ~/.theanorc, or name it in THEANORC", Setting("", path, None))
+                self._found(
+                    "config-ignored",
+                    "Theano does not read this file",
+                    f"it reads only {' and '.join(paths)}",
+                    "move its settings to ~/.theanorc, or name it in THEANORC",
+                    Setting("", path, None),
+                )
 
     def _ignored_key(self, entry: Entry) -> None:
         name = entry.key if entry.section in ("global", "DEFAULT") else f"{entry.section}.{entry.key}"
@@ -130,12 +199,21 @@ class Configuration:
         if meant and meant not in self._declared and (right or "").lower() == written.lower():
             self.findings.append(_unread(meant, OLD, at))
         elif meant and meant not in self._declared:
-            self._found("config-ignored", f"Theano ignores {written}",
-                        f"the option is {right}, and only the old backend, which this Theano lacks, reads it",
-                        "remove it", at)
+            self._found(
+                "config-ignored",
+                f"Theano ignores {written}",
+                f"the option is {right}, and only the old backend, which this Theano lacks, reads it",
+                "remove it",
+                at,
+            )
         else:
-            self._found("config-ignored", f"Theano ignores {written}", "it has no option of that name",
-                        f"write {right}" if right else "remove it", at)
+            self._found(
+                "config-ignored",
+                f"Theano ignores {written}",
+                "it has no option of that name",
+                f"write {right}" if right else "remove it",
+                at,
+            )
 
     def _read_flags(self, text: str) -> None:
         at = Setting("", None, None)
@@ -143,28 +221,50 @@ class Configuration:
             pairs, with_comments = _split(text), _split(text, keep="#")
         except ValueError as error:
             if "#" not in text:
-                return self._found("config-invalid", "a quote is not closed, or a backslash ends it", str(error),
-                                   "write it as `device=cuda0,floatX=float32`", at)
+                return self._found(
+                    "config-invalid",
+                    "a quote is not closed, or a backslash ends it",
+                    str(error),
+                    "write it as `device=cuda0,floatX=float32`",
+                    at,
+                )
             return self._read_flags(text.rpartition("#")[0])
         if pairs != with_comments:
-            self._found("config-ignored", "Theano drops everything from `#` on", "it takes that as a comment",
-                        "remove the `#`, or put that value in single quotes", at)
+            self._found(
+                "config-ignored",
+                "Theano drops everything from `#` on",
+                "it takes that as a comment",
+                "remove the `#`, or put that value in single quotes",
+                at,
+            )
         if "\\" in re.sub(r"""'[^']*'|"[^"]*"|\\[,\\"' ]""", "", text):
-            self._found("config-ignored", "Theano removes its backslashes", "it reads them as a shell would",
-                        "write paths with `/`, or put the value in single quotes", at)
+            self._found(
+                "config-ignored",
+                "Theano removes its backslashes",
+                "it reads them as a shell would",
+                "write paths with `/`, or put the value in single quotes",
+                at,
+            )
         for pair in pairs:
             parts = self._run_together(pair)
             if len(parts) > 1:
-                self._found("config-mended", "its settings are not separated by plain commas",
-                            "Theano would take them as one value, so gpuguard read them as they were meant",
-                            f"write `{','.join(parts)}`", at)
+                self._found(
+                    "config-mended",
+                    "its settings are not separated by plain commas",
+                    "Theano would take them as one value, so gpuguard read them as they were meant",
+                    f"write `{','.join(parts)}`",
+                    at,
+                )
             for part in parts if self._mend else [pair]:
                 self._read_flag(part, at)
 
     def _run_together(self, pair: str) -> List[str]:
         """Spaces or `;` between settings, or quotes round them all, leave several in one."""
-        starts = [found for found in re.finditer(r"(?<![=\s,;])[\s,;]+(?=([\w.]+)\s*=)", pair)
-                  if found.group(1) in self._declared]
+        starts = [
+            found
+            for found in re.finditer(r"(?<![=\s,;])[\s,;]+(?=([\w.]+)\s*=)", pair)
+            if found.group(1) in self._declared
+        ]
         edges = [0] + [edge for found in starts for edge in found.span()] + [len(pair)]
         return [pair[start:end] for start, end in zip(edges[::2], edges[1::2])]
 
@@ -174,9 +274,13 @@ class Configuration:
             cure = f"write `device={spelling.device(key)}`" if spelling.device(key) else "write it as `name=value`"
             return self._found("config-ignored", f"Theano ignores `{key}`", "it has no `=`", cure, at)
         if key != key.strip() and key.strip() in self._declared:
-            self._found("config-mended", f"there is a space between `{key.strip()}` and `=`",
-                        "Theano would ignore the setting, so gpuguard read it as it was meant",
-                        f"write `{key.strip()}={value.strip()}`", at)
+            self._found(
+                "config-mended",
+                f"there is a space between `{key.strip()}` and `=`",
+                "Theano would ignore the setting, so gpuguard read it as it was meant",
+                f"write `{key.strip()}={value.strip()}`",
+                at,
+            )
             key, value = (key.strip(), value.strip()) if self._mend else (key, value)
         self._flags[key] = value
         if key in self._declared:
@@ -188,14 +292,21 @@ class Configuration:
         for name, setting in list(self.settings.items()):
             meant, fault = spelling.value(name, setting.value, self._declared[name])
             if meant is None:
-                self._found("config-invalid", f"`{setting.value}` is not a value of `{name}`",
-                            "it is unclear what was meant",
-                            spelling.DEVICE_HELP if "device" in name and "force" not in name else "write True or False",
-                            setting)
+                self._found(
+                    "config-invalid",
+                    f"`{setting.value}` is not a value of `{name}`",
+                    "it is unclear what was meant",
+                    spelling.DEVICE_HELP if "device" in name and "force" not in name else "write True or False",
+                    setting,
+                )
             elif meant != setting.value:
-                self._found("config-mended", f"`{name}={setting.value}` is not what Theano expects",
-                            f"Theano would trip over {fault}, so gpuguard read it as `{meant}`",
-                            f"write `{name if setting.file is None else name.rpartition('.')[2]}={meant}`", setting)
+                self._found(
+                    "config-mended",
+                    f"`{name}={setting.value}` is not what Theano expects",
+                    f"Theano would trip over {fault}, so gpuguard read it as `{meant}`",
+                    f"write `{name if setting.file is None else name.rpartition('.')[2]}={meant}`",
+                    setting,
+                )
                 if self._mend:
                     self.settings[name] = setting._replace(value=meant)
                     self._flags[name] = meant
@@ -219,11 +330,26 @@ def _split(text: str, keep: str = "") -> List[str]:
 
 def _unread(name: str, reader: str, at: Setting) -> Finding:
     cure = f"use `{_COUNTERPARTS[name]}`" if name in _COUNTERPARTS else "remove it"
-    return Finding("config-ignored", WARNING, ("" if at.file else f"{FLAGS}: ") + f"`{name}` has no effect here",
-                   f"only the {reader} backend reads it", cure, file=at.file, line=at.line)
+    return Finding(
+        "config-ignored",
+        WARNING,
+        ("" if at.file else f"{FLAGS}: ") + f"`{name}` has no effect here",
+        f"only the {reader} backend reads it",
+        cure,
+        file=at.file,
+        line=at.line,
+    )
 
 
 def _misspelt_variables() -> List[Finding]:
-    return [Finding("config-ignored", WARNING, f"nothing reads the variable {wrong}", f"it is set to {os.environ[wrong]}",
-                    f"set {right} instead")
-            for wrong, right in sorted(_MISSPELT_VARIABLES.items()) if os.environ.get(wrong)]
+    return [
+        Finding(
+            "config-ignored",
+            WARNING,
+            f"nothing reads the variable {wrong}",
+            f"it is set to {os.environ[wrong]}",
+            f"set {right} instead",
+        )
+        for wrong, right in sorted(_MISSPELT_VARIABLES.items())
+        if os.environ.get(wrong)
+    ]

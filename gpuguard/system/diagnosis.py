@@ -1,4 +1,5 @@
 """Gather the facts about this machine, run the checks on them, and put the root cause first."""
+
 import os
 import platform
 import re
@@ -18,27 +19,39 @@ from . import driver as drivers
 from . import gpus, libraries, loader, stack, tables
 from .config import Configuration
 from .driver import Driver
+from .survey import Survey
 from .tables import dotted
 
 _SHOWN_SETTINGS = ("floatX", "contexts", "mode", "optimizer", "cuda.root", "dnn.enabled", "nvcc.fastmath")
-_SHOWN_PIECES = ("nvcc", "headers", "cudart", "cudart at run time", "cuBLAS", "cuBLAS at run time", "NVRTC",
-                 "cuDNN header", "cuDNN")
+_SHOWN_PIECES = (
+    "nvcc",
+    "headers",
+    "cudart",
+    "cudart at run time",
+    "cuBLAS",
+    "cuBLAS at run time",
+    "NVRTC",
+    "cuDNN header",
+    "cuDNN",
+)
 
 
 class _Machine:
-    def __init__(self, install: Optional[Install], config: Configuration, choice: Choice,
-                 driver: Optional[Driver] = None) -> None:
+    def __init__(
+        self, install: Optional[Install], config: Configuration, choice: Choice, driver: Optional[Driver] = None
+    ) -> None:
         self.install, self.config, self.choice = install, config, choice
         contexts = [pair.partition("->")[2].strip() for pair in config.get("contexts").split(";") if pair]
         self.devices = [device for device in [choice.device] + contexts if device not in ("", "cpu")]
         self.wants_gpu = choice.device != "cpu" or bool(contexts)
         self.is_cuda = self.wants_gpu and not (self.devices and all("opencl" in each for each in self.devices))
         self.driver = driver or (drivers.query_in_child() if self.is_cuda else Driver(None, [], ""))
-        self.survey: Optional[libraries.Survey] = None
+        self.survey: Optional[Survey] = None
         self.findings: List[Finding] = []
 
     def examine(self, repairs: bool) -> None:
         from . import compilers
+
         if self.wants_gpu:
             self._run("the compiler", lambda: compilers.check_cxx(self.config))
         if self.wants_gpu and self.install and not self.install.is_fork and self.choice.backend == NEW:
@@ -51,13 +64,17 @@ class _Machine:
         if sys.platform.startswith("linux"):
             self._run("CUDA's libraries", lambda: self._libraries(repairs))
         else:
-            self.findings.append(Finding("unchecked", NOTE, "CUDA's libraries were not checked",
-                                         "gpuguard reads them on Linux only"))
+            self.findings.append(
+                Finding("unchecked", NOTE, "CUDA's libraries were not checked", "gpuguard reads them on Linux only")
+            )
 
     def examine_cache(self) -> None:
         from . import cache
-        self._run("the compile cache", lambda: [finding for folder in cache.folders(self.config)
-                                                for finding in cache.check(folder, self.survey)])
+
+        self._run(
+            "the compile cache",
+            lambda: [finding for folder in cache.folders(self.config) for finding in cache.check(folder, self.survey)],
+        )
 
     def _run(self, what: str, check: Callable[[], List[Finding]]) -> None:
         try:
@@ -67,39 +84,64 @@ class _Machine:
 
     def _libraries(self, repairs: bool) -> List[Finding]:
         from . import compilers, cudnn, mismatches
+
         has_started = state.options is not None
         path = loader.library_path_at_start() if has_started else os.environ.get("LD_LIBRARY_PATH", "")
-        survey = self.survey = libraries.Survey(self.config, self.choice.backend, path)
+        survey = self.survey = Survey(self.config, self.choice.backend, path)
         if not self.is_cuda:
             return []
         ordinal = max(0, gpus.ordinal_of(self.devices[0])) if self.devices else 0
         gpu = self.driver.gpus[ordinal] if ordinal < len(self.driver.gpus) else None
         if self.driver.problem == drivers.NO_LIBRARY:  # with no GPU, a toolkit that is simply absent is not news
             survey.missing = [each for each in survey.missing if each.installed]
-        return (mismatches.check(survey, self.driver, gpu) + cudnn.check(survey, self.install, repairs) +
-                compilers.check_nvcc(survey) + mismatches.unreadable(survey))
+        return (
+            mismatches.check(survey, self.driver, gpu)
+            + cudnn.check(survey, self.install, repairs)
+            + compilers.check_nvcc(survey)
+            + mismatches.unreadable(survey)
+        )
 
     def facts(self) -> List[Dict[str, str]]:
         from . import cache, compilers
-        install, config, choice, pieces = self.install, self.config, self.choice, self.survey.pieces if self.survey else {}
-        rows = [("Python", platform.python_version(), sys.executable, ""),
-                ("Theano", install.version if install else "not found", install.path if install else "", ""),
-                ("NumPy", stack.numpy_version() or "not found", "", ""),
-                ("pygpu", stack.pygpu_version() or "not found", imports.location("pygpu") or "", ""),
-                ("C++ compiler", compilers.find_cxx(config) or "not found", "", config.origin("cxx")),
-                ("rc files", ", ".join(config.files) or "none", "", ""),
-                ("device", f"{choice.device or 'none'}, {choice.backend} backend", "", choice.origin)]
-        rows += [(name, config.get(name), "", config.origin(name)) for name in _SHOWN_SETTINGS if name in config.settings]
+
+        install, config, choice, pieces = (
+            self.install,
+            self.config,
+            self.choice,
+            self.survey.pieces if self.survey else {},
+        )
+        rows = [
+            ("Python", platform.python_version(), sys.executable, ""),
+            ("Theano", install.version if install else "not found", install.path if install else "", ""),
+            ("NumPy", stack.numpy_version() or "not found", "", ""),
+            ("pygpu", stack.pygpu_version() or "not found", imports.location("pygpu") or "", ""),
+            ("C++ compiler", compilers.find_cxx(config) or "not found", "", config.origin("cxx")),
+            ("rc files", ", ".join(config.files) or "none", "", ""),
+            ("device", f"{choice.device or 'none'}, {choice.backend} backend", "", choice.origin),
+        ]
+        rows += [
+            (name, config.get(name), "", config.origin(name)) for name in _SHOWN_SETTINGS if name in config.settings
+        ]
         if self.is_cuda:
             library = pieces.get("driver")
             build = f"{dotted(library.version)}, " if library and library.version > (100,) else ""
             version = f"{build}CUDA {dotted(self.driver.release)}" if library or self.driver.release else "not found"
             rows.append(("driver", version, library.path if library else "", library.origin if library else ""))
-            rows += [(f"GPU {gpu.ordinal}", f"{gpu.name}, capability {dotted(gpu.capability)}" +
-                      ("" if gpu.free_bytes is None else f", {gpu.free_bytes >> 20} MiB free"), "", "")
-                     for gpu in self.driver.gpus]
-            rows += [(title, dotted(pieces[title].version), pieces[title].path, pieces[title].origin)
-                     for title in _SHOWN_PIECES if title in pieces]
+            rows += [
+                (
+                    f"GPU {gpu.ordinal}",
+                    f"{gpu.name}, capability {dotted(gpu.capability)}"
+                    + ("" if gpu.free_bytes is None else f", {gpu.free_bytes >> 20} MiB free"),
+                    "",
+                    "",
+                )
+                for gpu in self.driver.gpus
+            ]
+            rows += [
+                (title, dotted(pieces[title].version), pieces[title].path, pieces[title].origin)
+                for title in _SHOWN_PIECES
+                if title in pieces
+            ]
         rows.append(("compile cache", ", ".join(cache.folders(config)) or "empty", "", ""))
         return [OrderedDict(zip(("name", "value", "path", "origin"), row)) for row in rows]
 
@@ -111,9 +153,15 @@ def _distinct(findings: List[Finding]) -> List[Finding]:
 def floatx(config: Configuration) -> List[Finding]:
     if "floatX" in config.settings:
         return []
-    return [Finding("floatx-unset", WARNING, "`floatX` was never set, so Theano computes in float64",
-                    "float64 is slow on most GPUs, and the old backend leaves it on the CPU",
-                    "add `floatX=float32` to THEANO_FLAGS, or `floatX=float64` if that is meant")]
+    return [
+        Finding(
+            "floatx-unset",
+            WARNING,
+            "`floatX` was never set, so Theano computes in float64",
+            "float64 is slow on most GPUs, and the old backend leaves it on the CPU",
+            "add `floatX=float32` to THEANO_FLAGS, or `floatX=float64` if that is meant",
+        )
+    ]
 
 
 def report() -> Report:
@@ -144,10 +192,17 @@ def report() -> Report:
     return result
 
 
-def of_failed_start(install: Install, config: Configuration, choice: Choice, said: str,
-                    cause: Optional[BaseException], earlier: List[Finding]) -> List[Finding]:
+def of_failed_start(
+    install: Install,
+    config: Configuration,
+    choice: Choice,
+    said: str,
+    cause: Optional[BaseException],
+    earlier: List[Finding],
+) -> List[Finding]:
     """What Theano said, sharpened by the machine's own facts. The first finding is why it failed."""
     from . import signatures
+
     machine = _Machine(install, config, choice)
     if not choice.cpu_reason and settings.current().predict is not True:
         machine.examine(settings.current().repairs)
@@ -155,18 +210,29 @@ def of_failed_start(install: Install, config: Configuration, choice: Choice, sai
             machine.examine_cache()
     facts = root_cause_first([each for each in machine.findings + earlier if each.severity != NOTE])
     told = _refused_setting(config, cause) or (
-        cause.report.findings if isinstance(cause, CompileError) else errors_in(signatures.recognise(said)))
+        cause.report.findings if isinstance(cause, CompileError) else errors_in(signatures.recognise(said))
+    )
     told = [each for each in told if each.rule != "start-failed"]
     rules = {each.rule for each in told}
     confirmed = [each for each in errors_in(facts) if each.rule in rules]
     # A signature that only lists candidates gives way to any error that the facts show.
-    unconfirmed = [each for each in told if each.rule not in {fact.rule for fact in confirmed} and
-                   not (errors_in(facts) and each.why.startswith("candidates"))]
+    unconfirmed = [
+        each
+        for each in told
+        if each.rule not in {fact.rule for fact in confirmed}
+        and not (errors_in(facts) and each.why.startswith("candidates"))
+    ]
     errors = confirmed + root_cause_first(unconfirmed + [each for each in errors_in(facts) if each not in confirmed])
     if not errors:
-        errors = [Finding("start-failed", ERROR, f"Theano could not start `{choice.device or 'cpu'}`",
-                          said.strip()[-600:] or "it gave no reason, and is on the CPU",
-                          "`gpuguard doctor` lists the libraries and settings in use")]
+        errors = [
+            Finding(
+                "start-failed",
+                ERROR,
+                f"Theano could not start `{choice.device or 'cpu'}`",
+                said.strip()[-600:] or "it gave no reason, and is on the CPU",
+                "`gpuguard doctor` lists the libraries and settings in use",
+            )
+        ]
     return _distinct(errors + [each for each in facts if each.severity != ERROR])
 
 
@@ -180,8 +246,17 @@ def _refused_setting(config: Configuration, cause: Optional[BaseException]) -> L
     if name not in config.settings:
         return []
     setting = config.settings[name]
-    return [Finding("config-invalid", ERROR, f"Theano refuses `{name}={setting.value}`, from {config.origin(name)}",
-                    str(cause), "correct that setting, or remove it", file=setting.file, line=setting.line)]
+    return [
+        Finding(
+            "config-invalid",
+            ERROR,
+            f"Theano refuses `{name}={setting.value}`, from {config.origin(name)}",
+            str(cause),
+            "correct that setting, or remove it",
+            file=setting.file,
+            line=setting.line,
+        )
+    ]
 
 
 def of_started(install: Install, config: Configuration, choice: Choice) -> List[Finding]:
@@ -191,7 +266,7 @@ def of_started(install: Install, config: Configuration, choice: Choice) -> List[
         kind = re.match(r"lib(cudart|cublas|nvrtc)\.so\.", os.path.basename(path))
         version = libraries.name_version(path)
         if kind and version:
-            families.append(tables.families(kind.group(1), version[:1 if version[0] >= 10 and "blas" in path else 2]))
+            families.append(tables.families(kind.group(1), version[: 1 if version[0] >= 10 and "blas" in path else 2]))
     root = libraries.named_root(config)
     release = root and families and libraries.header_release(root.path)
     families += [frozenset([tables.family(release)])] if release else []

@@ -1,4 +1,5 @@
 """`gpuguard doctor`: the diagnosis, then real arithmetic on the device in a child process."""
+
 import json
 import shutil
 import sys
@@ -24,8 +25,14 @@ def examine(seconds: float = TIME_LIMIT) -> Report:
         found, outcome = _try_in_child(seconds)
         known = {each.rule for each in errors_in(report.findings)}
         said = {each.message for each in report.findings}
-        report.findings = root_cause_first(report.findings + [
-            each for each in found if each.message not in said and (each.rule not in known or each.severity != ERROR)])
+        report.findings = root_cause_first(
+            report.findings
+            + [
+                each
+                for each in found
+                if each.message not in said and (each.rule not in known or each.severity != ERROR)
+            ]
+        )
     report.facts.append(OrderedDict([("name", "arithmetic"), ("value", outcome), ("path", ""), ("origin", "")]))
     return report
 
@@ -35,21 +42,36 @@ def _try_in_child(seconds: float) -> Tuple[List[Finding], str]:
     cache, options = tempfile.mkdtemp(prefix="gpuguard-doctor-"), settings.current()
     chosen = {"device": options.device, "backend": options.backend, "repairs": options.repairs}
     try:
-        outcome = processes.run_python(f"from gpuguard.system import doctor; doctor.child({cache!r}, {chosen!r})", seconds)
+        outcome = processes.run_python(
+            f"from gpuguard.system import doctor; doctor.child({cache!r}, {chosen!r})", seconds
+        )
     finally:
         shutil.rmtree(cache, ignore_errors=True)
     events = [json.loads(line.partition(_MARK)[2]) for line in outcome.output.splitlines() if _MARK in line]
-    found = [Finding(*[native(each["finding"][key]) for key in ("rule", "severity", "message", "why", "help")],
-                     file=each["finding"]["file"], line=each["finding"]["line"]) for each in events if "finding" in each]
+    found = [
+        Finding(
+            *[native(each["finding"][key]) for key in ("rule", "severity", "message", "why", "help")],
+            file=each["finding"]["file"],
+            line=each["finding"]["line"],
+        )
+        for each in events
+        if "finding" in each
+    ]
     right = [native(each["right"]) for each in events if "right" in each]
     if outcome.status != 0:
         steps = ["starting Python"] + [native(each["step"]) for each in events if "step" in each]
         text = "\n".join(line for line in outcome.output.splitlines() if _MARK not in line)
         found += errors_in(signatures.recognise(text)) or [
-            Finding("start-failed", ERROR, f"the process that tried Theano {processes.ending(outcome)} while {steps[-1]}",
-                    processes.last_line(outcome._replace(output=text)),
-                    "allow it longer with `--timeout`" if outcome.status is None else
-                    "reinstall Theano, NumPy and pygpu from one source")]
+            Finding(
+                "start-failed",
+                ERROR,
+                f"the process that tried Theano {processes.ending(outcome)} while {steps[-1]}",
+                processes.last_line(outcome._replace(output=text)),
+                "allow it longer with `--timeout`"
+                if outcome.status is None
+                else "reinstall Theano, NumPy and pygpu from one source",
+            )
+        ]
     return found, ", ".join(right) + " agree with NumPy" if right else "not run"
 
 
@@ -61,8 +83,18 @@ def _tell(**event: Any) -> None:
 def child(cache: str, chosen: Dict[str, Any]) -> None:
     from ..startup import start
     from ..startup.state import state
-    start.forced_flags.update({"base_compiledir": cache, "compiledir": cache, "mode": "Mode", "linker": "cvm",
-                               "optimizer": "fast_run", "profile": "False", "compute_test_value": "off"})
+
+    start.forced_flags.update(
+        {
+            "base_compiledir": cache,
+            "compiledir": cache,
+            "mode": "Mode",
+            "linker": "cvm",
+            "optimizer": "fast_run",
+            "profile": "False",
+            "compute_test_value": "off",
+        }
+    )
     settings.configured.update(settings.layer(**chosen))
     settings.use_project_file(None)
     warnings.simplefilter("ignore")
@@ -80,16 +112,20 @@ def _arithmetic(backend: Any) -> List[Finding]:
     import numpy
     import theano
     import theano.tensor as T
+
     random = numpy.random.RandomState(0)
     a, b = random.rand(2, 100, 100).astype("float32")
     x, y = theano.shared(a), theano.shared(b)
-    convolved = sum(a[i:i + 98, j:j + 98] * b[2 - i, 2 - j] for i in range(3) for j in range(3))
+    convolved = sum(a[i : i + 98, j : j + 98] * b[2 - i, 2 - j] for i in range(3) for j in range(3))
     trials: List[Tuple[str, Callable[[], Any], Any]] = [
         ("element-wise", lambda: T.tanh(x) * y, numpy.tanh(a) * b),
         ("sum", lambda: x.flatten().sum(), a.sum()),
         ("matrix product", lambda: T.dot(x, y), a.dot(b)),
-        ("convolution", lambda: T.nnet.conv2d(theano.shared(a[None, None]), theano.shared(b[None, None, :3, :3].copy())),
-         convolved),
+        (
+            "convolution",
+            lambda: T.nnet.conv2d(theano.shared(a[None, None]), theano.shared(b[None, None, :3, :3].copy())),
+            convolved,
+        ),
     ]
     found = []
     for name, build, expected in trials:
@@ -110,8 +146,14 @@ def _could_not_compute(name: str, error: Exception, is_opencl: bool) -> List[Fin
     if is_opencl and name == "convolution":
         return [Finding("unchecked", NOTE, "the convolution was not checked", "Theano's support for OpenCL is partial")]
     known = errors_in(error.report.findings if isinstance(error, GpuGuardError) else signatures.recognise(str(error)))
-    return known or [Finding("start-failed", WARNING if is_opencl else ERROR, f"the {name} fails on the device",
-                             f"{type(error).__name__}: {str(error).strip().splitlines()[:1]}")]
+    return known or [
+        Finding(
+            "start-failed",
+            WARNING if is_opencl else ERROR,
+            f"the {name} fails on the device",
+            f"{type(error).__name__}: {str(error).strip().splitlines()[:1]}",
+        )
+    ]
 
 
 def _wrong(name: str, result: Any, expected: Any, backend: Any) -> Finding:
@@ -119,7 +161,18 @@ def _wrong(name: str, result: Any, expected: Any, backend: Any) -> Finding:
     message = f"the {name} is wrong on {backend.model}: it gives {result[worst]:.6g}, and NumPy {expected[worst]:.6g}"
     if backend.name == "old" and name == "sum":
         known = signatures.recognise("does not give good results for reduction")[0]
-        return Finding(known.rule, ERROR, message, "the old backend's sums are wrong on recent GPUs; the likely cause "
-                       "is its reduction code, which predates Volta", known.help)
-    return Finding("wrong-arithmetic", ERROR, message, "candidates: mixed libraries, or faulty hardware",
-                   "cure the other findings, then try another GPU")
+        return Finding(
+            known.rule,
+            ERROR,
+            message,
+            "the old backend's sums are wrong on recent GPUs; the likely cause "
+            "is its reduction code, which predates Volta",
+            known.help,
+        )
+    return Finding(
+        "wrong-arithmetic",
+        ERROR,
+        message,
+        "candidates: mixed libraries, or faulty hardware",
+        "cure the other findings, then try another GPU",
+    )

@@ -3,6 +3,7 @@
 libcuda lists them, so CUDA_VISIBLE_DEVICES and CUDA's own order hold. NVML, which orders and filters otherwise,
 is asked about each by its PCI address.
 """
+
 import ctypes
 import json
 import sys
@@ -60,13 +61,17 @@ def query() -> Driver:
 def query_in_child() -> Driver:
     """A broken driver can hang or crash, and a started one does not survive `fork`."""
     from . import processes
+
     outcome = processes.run_python("import json; from gpuguard.system import driver; print(json.dumps(driver.query()))")
     try:
         release, gpus, problem = json.loads(outcome.output.strip().splitlines()[-1])
     except (ValueError, IndexError):
         return Driver(None, [], f"the process that asked it {processes.ending(outcome)}")
-    return Driver(release and tuple(release), [Gpu(each[0], native(each[1]), tuple(each[2]), each[3], each[4])
-                                               for each in gpus], native(problem))
+    return Driver(
+        release and tuple(release),
+        [Gpu(each[0], native(each[1]), tuple(each[2]), each[3], each[4]) for each in gpus],
+        native(problem),
+    )
 
 
 def _load() -> Any:
@@ -100,6 +105,7 @@ def _text(function: Callable[..., int], device: int) -> bytes:
 def _start_nvml() -> Any:
     try:
         import pynvml
+
         pynvml.nvmlInit()
     except Exception:  # without it, the free memory is unknown
         return None
@@ -107,8 +113,9 @@ def _start_nvml() -> Any:
 
 
 def _describe(cuda: Any, nvml: Any, ordinal: int, device: int) -> Gpu:
-    capability = tuple(_number(cuda.cuDeviceGetAttribute, part, device)
-                       for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
+    capability = tuple(
+        _number(cuda.cuDeviceGetAttribute, part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+    )
     free_bytes, is_held = None, False
     if nvml:
         try:
@@ -116,7 +123,8 @@ def _describe(cuda: Any, nvml: Any, ordinal: int, device: int) -> Gpu:
             free_bytes = nvml.nvmlDeviceGetMemoryInfo(handle).free
             mode = nvml.nvmlDeviceGetComputeMode(handle)
             is_held = mode == nvml.NVML_COMPUTEMODE_PROHIBITED or (
-                mode != nvml.NVML_COMPUTEMODE_DEFAULT and _is_used_by_others(nvml, handle))
+                mode != nvml.NVML_COMPUTEMODE_DEFAULT and _is_used_by_others(nvml, handle)
+            )
         except nvml.NVMLError:  # MIG slices, containers and older drivers withhold some of these
             pass
     return Gpu(ordinal, native(_text(cuda.cuDeviceGetName, device)), capability, free_bytes, is_held)

@@ -1,10 +1,11 @@
 """Find a library as glibc's dynamic loader would, by reading files. Nothing is loaded."""
+
 import errno
 import io
 import os
 import re
 import sys
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..compat import native
 from . import processes
@@ -32,6 +33,7 @@ class Found(NamedTuple):
 
 def read_elf(path: str) -> Elf:
     from elftools.elf.elffile import ELFFile
+
     try:
         if not os.path.isfile(path):
             raise BrokenElf("it is not a regular file")
@@ -39,7 +41,7 @@ def read_elf(path: str) -> Elf:
             if stream.read(4) != b"\x7fELF":
                 raise BrokenElf("it is not an ELF file")
             file = ELFFile(stream)
-            segments = list(file.iter_segments())
+            segments: List[Any] = list(file.iter_segments())
             if any(each["p_offset"] + each["p_filesz"] > os.path.getsize(path) for each in segments):
                 raise BrokenElf("it is truncated")
             tags = [tag for each in segments if each["p_type"] == "PT_DYNAMIC" for tag in each.iter_tags()]
@@ -53,8 +55,11 @@ def read_elf(path: str) -> Elf:
         return [native(getattr(tag, name)) for tag in tags if tag["d_tag"] == "DT_" + name.upper()]
 
     def folders(name: str) -> List[str]:
-        return [re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: os.path.dirname(os.path.abspath(path)), folder)
-                for value in strings(name) for folder in value.split(":")]
+        return [
+            re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: os.path.dirname(os.path.abspath(path)), folder)
+            for value in strings(name)
+            for folder in value.split(":")
+        ]
 
     return Elf(path, machine, "".join(strings("soname")), strings("needed"), folders("rpath"), folders("runpath"))
 
@@ -90,6 +95,7 @@ class Loader:
 
     def search_path(self, openers: Sequence[Elf] = ()) -> List[List[Found]]:
         """The lists of folders that come before the cache. `openers` is the caller, then whatever loaded it."""
+
         def named(folders: List[str], elf: Elf) -> List[Found]:
             return [Found(os.path.normpath(folder), _describe_rpath(folder, elf)) for folder in folders]
 
@@ -126,7 +132,8 @@ class Loader:
             except OSError as error:
                 if os.path.islink(path) or error.errno in (errno.EACCES, errno.ELOOP):
                     self.obstacles[path if os.path.islink(path) else folder.path] = (
-                        f"{error.strerror}; it is on the search path through {folder.origin}")
+                        f"{error.strerror}; it is on the search path through {folder.origin}"
+                    )
                 if error.errno == errno.ELOOP and os.path.islink(path):
                     return None  # the loader gives up on this list
                 continue

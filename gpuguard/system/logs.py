@@ -1,4 +1,5 @@
 """Read a saved or pasted log, in bounded memory."""
+
 import codecs
 import re
 from typing import Any
@@ -22,7 +23,16 @@ def explain(stream: Any) -> Report:
         recogniser.feed(squeeze(_NOISE.sub("", text).replace("=3D", "=")))
         tail, data = text[-_OVERLAP:], stream.read(_CHUNK)
     findings = recogniser.findings()
-    return Report(findings or [Finding("unrecognised", NOTE, "nothing in this log is recognised",
-                                       "a fallback to the CPU leaves no trace in a log",
-                                       "run the program under `gpuguard run`, or run `gpuguard doctor`")],
-                  checked=bool(findings))
+    return Report(
+        findings
+        or [
+            Finding(
+                "unrecognised",
+                NOTE,
+                "nothing in this log is recognised",
+                "a fallback to the CPU leaves no trace in a log",
+                "run the program under `gpuguard run`, or run `gpuguard doctor`",
+            )
+        ],
+        checked=bool(findings),
+    )

@@ -1,4 +1,5 @@
 """Checks that CUDA's libraries can be opened, and fit each other, the driver and the GPU."""
+
 import os
 from typing import List, Optional
 
@@ -7,15 +8,21 @@ from ..findings import ERROR, NOTE, WARNING, Finding
 from ..theanos import OLD
 from . import libraries, tables
 from .driver import NO_LIBRARY, Driver, Gpu
-from .libraries import Missing, Piece, Survey
+from .libraries import Piece
+from .survey import Missing, Survey
 from .tables import Version, dotted
 
 
 def check(survey: Survey, driver: Driver, gpu: Optional[Gpu]) -> List[Finding]:
     missing = [each for each in survey.missing if not each.name.startswith("libcuda.") or driver.problem != NO_LIBRARY]
-    return ([finding for piece in survey.pieces.values() for finding in _damage(piece)] +
-            [_not_found(each, survey) for each in missing] + _mixed(survey) + _against_driver(survey, driver) +
-            _against_gpu(survey, gpu) + _unused(survey))
+    return (
+        [finding for piece in survey.pieces.values() for finding in _damage(piece)]
+        + [_not_found(each, survey) for each in missing]
+        + _mixed(survey)
+        + _against_driver(survey, driver)
+        + _against_gpu(survey, gpu)
+        + _unused(survey)
+    )
 
 
 def describe(piece: Piece) -> str:
@@ -23,22 +30,50 @@ def describe(piece: Piece) -> str:
 
 
 def unreadable(survey: Survey) -> List[Finding]:
-    return [Finding("unreadable", WARNING, f"{path} cannot be read, so no library is found there", reason,
-                    "repair that link or its permissions, or take it off the path")
-            for path, reason in sorted(survey.loader.obstacles.items())]
+    return [
+        Finding(
+            "unreadable",
+            WARNING,
+            f"{path} cannot be read, so no library is found there",
+            reason,
+            "repair that link or its permissions, or take it off the path",
+        )
+        for path, reason in sorted(survey.loader.obstacles.items())
+    ]
 
 
 def _damage(piece: Piece) -> List[Finding]:
     if piece.damage:
-        return [Finding("broken-library", ERROR, f"{piece.title} cannot be loaded: {piece.damage}",
-                        f"{piece.path} is found first, through {piece.origin}", "reinstall it, or remove that file")]
+        return [
+            Finding(
+                "broken-library",
+                ERROR,
+                f"{piece.title} cannot be loaded: {piece.damage}",
+                f"{piece.path} is found first, through {piece.origin}",
+                "reinstall it, or remove that file",
+            )
+        ]
     if "stubs" in os.path.realpath(piece.path).split(os.sep) and piece.origin == "LD_LIBRARY_PATH":
-        return [Finding("broken-library", ERROR, f"{piece.title} is a stub, meant only for linking", describe(piece),
-                        f"take {os.path.dirname(piece.path)} off LD_LIBRARY_PATH")]
+        return [
+            Finding(
+                "broken-library",
+                ERROR,
+                f"{piece.title} is a stub, meant only for linking",
+                describe(piece),
+                f"take {os.path.dirname(piece.path)} off LD_LIBRARY_PATH",
+            )
+        ]
     named, actual = libraries.name_version(piece.path), libraries.name_version(piece.soname)
-    if piece.families and named and actual and named[:len(actual)] != actual[:len(named)]:
-        return [Finding("broken-library", WARNING, f"{piece.path} is really {piece.soname}",
-                        "one version has been linked under another's name", "install the version that is asked for")]
+    if piece.families and named and actual and named[: len(actual)] != actual[: len(named)]:
+        return [
+            Finding(
+                "broken-library",
+                WARNING,
+                f"{piece.path} is really {piece.soname}",
+                "one version has been linked under another's name",
+                "install the version that is asked for",
+            )
+        ]
     return []
 
 
@@ -46,18 +81,33 @@ def _not_found(missing: Missing, survey: Survey) -> Finding:
     name, copy = missing
     if copy is None:
         opener = "the old backend links it" if survey.backend == OLD else "pygpu opens it by that exact name"
-        return Finding("library-not-found", ERROR, f"{name} is not installed", opener,
-                       "install a CUDA toolkit, and put its lib64 folder on LD_LIBRARY_PATH")
+        return Finding(
+            "library-not-found",
+            ERROR,
+            f"{name} is not installed",
+            opener,
+            "install a CUDA toolkit, and put its lib64 folder on LD_LIBRARY_PATH",
+        )
     if os.path.basename(copy.path) != name:
-        return Finding("library-not-found", ERROR, f"{name} is installed only as {os.path.basename(copy.path)}",
-                       f"it is opened by its unversioned name, and {copy.path} ({copy.origin}) has no such link",
-                       f"mkdir -p ~/cuda-links && ln -s {shell_quote(copy.path)} ~/cuda-links/{name} && "
-                       + _prepend("~/cuda-links:" + shell_quote(os.path.dirname(copy.path))))
-    why = {"LD_PATH": "its folder is in LD_PATH, which nothing reads",
-           "LD_LIBRARY_PATH": "LD_LIBRARY_PATH was changed after Python started, which is too late for the loader"
-           }.get(copy.origin, f"its folder is known through {copy.origin}, which the dynamic loader does not search")
-    return Finding("library-not-found", ERROR, f"{name} is installed, as {copy.path}, but cannot be found", why,
-                   "before starting Python: " + _prepend(shell_quote(os.path.dirname(copy.path))))
+        return Finding(
+            "library-not-found",
+            ERROR,
+            f"{name} is installed only as {os.path.basename(copy.path)}",
+            f"it is opened by its unversioned name, and {copy.path} ({copy.origin}) has no such link",
+            f"mkdir -p ~/cuda-links && ln -s {shell_quote(copy.path)} ~/cuda-links/{name} && "
+            + _prepend("~/cuda-links:" + shell_quote(os.path.dirname(copy.path))),
+        )
+    why = {
+        "LD_PATH": "its folder is in LD_PATH, which nothing reads",
+        "LD_LIBRARY_PATH": "LD_LIBRARY_PATH was changed after Python started, which is too late for the loader",
+    }.get(copy.origin, f"its folder is known through {copy.origin}, which the dynamic loader does not search")
+    return Finding(
+        "library-not-found",
+        ERROR,
+        f"{name} is installed, as {copy.path}, but cannot be found",
+        why,
+        "before starting Python: " + _prepend(shell_quote(os.path.dirname(copy.path))),
+    )
 
 
 def _prepend(folders: str) -> str:
@@ -67,8 +117,9 @@ def _prepend(folders: str) -> str:
 def in_use(survey: Survey) -> List[Piece]:
     """The toolkit's pieces. To the new backend nvcc matters only as the sign of which toolkit was meant."""
     uses_nvcc = survey.backend == OLD or ("NVRTC" not in survey.pieces and "headers" in survey.pieces)
-    return [piece for _, piece in sorted(survey.pieces.items())
-            if piece.families and (uses_nvcc or piece.title != "nvcc")]
+    return [
+        piece for _, piece in sorted(survey.pieces.items()) if piece.families and (uses_nvcc or piece.title != "nvcc")
+    ]
 
 
 def _mixed(survey: Survey) -> List[Finding]:
@@ -77,16 +128,23 @@ def _mixed(survey: Survey) -> List[Finding]:
     release = root and libraries.header_release(root.path)
     if survey.backend == OLD and root and release and _agree(pieces):
         # The old backend takes only cuDNN's place and an rpath from the root, and can survive a wrong one.
-        pieces.append(Piece("the CUDA root", root.path, root.origin, release, frozenset([tables.family(release)]), "", ""))
+        pieces.append(
+            Piece("the CUDA root", root.path, root.origin, release, frozenset([tables.family(release)]), "", "")
+        )
         severity = WARNING
     if _agree(pieces):
         return []
     releases = sorted({min(piece.families) for piece in pieces})
     settings = sorted({piece.origin for piece in pieces if piece.origin != "nvcc's own"})
-    return [Finding("mixed-toolkits", severity,
-                    "pieces of CUDA " + " and ".join(dotted(each) for each in releases) + " are mixed",
-                    "\n".join(describe(piece) for piece in pieces),
-                    "keep one toolkit, and make all of these lead to it: " + ", ".join(settings))]
+    return [
+        Finding(
+            "mixed-toolkits",
+            severity,
+            "pieces of CUDA " + " and ".join(dotted(each) for each in releases) + " are mixed",
+            "\n".join(describe(piece) for piece in pieces),
+            "keep one toolkit, and make all of these lead to it: " + ", ".join(settings),
+        )
+    ]
 
 
 def _agree(pieces: List[Piece]) -> bool:
@@ -100,18 +158,25 @@ def _compiler(survey: Survey) -> Optional[Piece]:
 
 def _against_driver(survey: Survey, driver: Driver) -> List[Finding]:
     library = survey.pieces.get("driver")
-    limit = driver.release or (tables.newest_release_for(library.version)
-                               if library and library.version > (100,) else None)
+    limit = driver.release or (
+        tables.newest_release_for(library.version) if library and library.version > (100,) else None
+    )
     for piece in in_use(survey) if limit else []:
         assert limit is not None
         # A driver runs any library of its own major release, but compiles no PTX newer than itself.
         needs: Version = piece.version[:2] if piece.title == "NVRTC" else min(piece.families)
         if needs > limit and (survey.backend == OLD or piece.title in ("NVRTC", "cuBLAS")):
             paired = tables.TOOLKITS.get((needs + (0,))[:2])
-            return [Finding("toolkit-newer-than-driver", ERROR,
-                            f"{piece.title} {dotted(needs)} is newer than the driver, which runs CUDA {dotted(limit)}",
-                            describe(piece), f"put CUDA {dotted(limit)} or older first ({piece.origin} chose this one)" +
-                            (f", or update the driver to {dotted(paired.driver)} or newer" if paired else ""))]
+            return [
+                Finding(
+                    "toolkit-newer-than-driver",
+                    ERROR,
+                    f"{piece.title} {dotted(needs)} is newer than the driver, which runs CUDA {dotted(limit)}",
+                    describe(piece),
+                    f"put CUDA {dotted(limit)} or older first ({piece.origin} chose this one)"
+                    + (f", or update the driver to {dotted(paired.driver)} or newer" if paired else ""),
+                )
+            ]
     return []
 
 
@@ -120,22 +185,39 @@ def _against_gpu(survey: Survey, gpu: Optional[Gpu]) -> List[Finding]:
     if compiler is None or gpu is None:
         return []
     release = compiler.version[:2]
-    candidates = [toolkit for known, toolkit in tables.TOOLKITS.items() if known[:len(release)] == release]
+    candidates = [toolkit for known, toolkit in tables.TOOLKITS.items() if known[: len(release)] == release]
     name = f"{compiler.title} {dotted(release)}"
     card = f"{gpu.name} (compute capability {dotted(gpu.capability)})"
     needed = tables.oldest_release_for(gpu.capability)
     if candidates and needed and all(toolkit.newest_gpu < gpu.capability for toolkit in candidates):
-        return [Finding("toolkit-older-than-gpu", ERROR, f"{name} is older than the {card}", describe(compiler),
-                        f"put CUDA {dotted(needed)} or newer first ({compiler.origin} chose this one)")]
+        return [
+            Finding(
+                "toolkit-older-than-gpu",
+                ERROR,
+                f"{name} is older than the {card}",
+                describe(compiler),
+                f"put CUDA {dotted(needed)} or newer first ({compiler.origin} chose this one)",
+            )
+        ]
     if candidates and all(toolkit.oldest_gpu > gpu.capability for toolkit in candidates):
         last = max([known for known, toolkit in tables.TOOLKITS.items() if toolkit.oldest_gpu <= gpu.capability] + [()])
-        return [Finding("toolkit-newer-than-gpu", ERROR, f"{name} no longer supports the {card}", describe(compiler),
-                        f"put CUDA {dotted(last or (6, 5))} or older first ({compiler.origin} chose this one)")]
+        return [
+            Finding(
+                "toolkit-newer-than-gpu",
+                ERROR,
+                f"{name} no longer supports the {card}",
+                describe(compiler),
+                f"put CUDA {dotted(last or (6, 5))} or older first ({compiler.origin} chose this one)",
+            )
+        ]
     return []
 
 
 def _unused(survey: Survey) -> List[Finding]:
     used = {family for piece in in_use(survey) for family in piece.families}
     roots = {os.path.realpath(root.path): libraries.header_release(root.path) for root in survey.toolkits()}
-    return [Finding("unused-toolkit", NOTE, f"CUDA {dotted(release)} is installed in {path}, and is not used")
-            for path, release in sorted(roots.items()) if used and release and tables.family(release) not in used]
+    return [
+        Finding("unused-toolkit", NOTE, f"CUDA {dotted(release)} is installed in {path}, and is not used")
+        for path, release in sorted(roots.items())
+        if used and release and tables.family(release) not in used
+    ]

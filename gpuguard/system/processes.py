@@ -1,4 +1,5 @@
 """Run a program that may hang or crash."""
+
 import os
 import signal
 import subprocess
@@ -32,8 +33,14 @@ def run(command: List[str], seconds: float = TIME_LIMIT, environment: Optional[D
     # A file, since a grandchild could hold a pipe open.
     with tempfile.TemporaryFile() as output, open(os.devnull, "rb") as nothing:
         try:
-            child = subprocess.Popen(command, stdin=nothing, stdout=output, stderr=output, env=environment,
-                                     preexec_fn=getattr(os, "setsid", None))
+            child = subprocess.Popen(
+                command,
+                stdin=nothing,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                preexec_fn=getattr(os, "setsid", None),
+            )
         except OSError as error:
             return Outcome(127, str(error))
         deadline = time.time() + seconds

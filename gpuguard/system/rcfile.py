@@ -1,10 +1,11 @@
 """Read Theano's rc files with the parser that Theano uses, but past its crashes, and with line numbers."""
+
 import codecs
 import io
 import locale
 import os
 import re
-from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from ..compat import PY2, native
 
@@ -38,8 +39,9 @@ class RcFiles:
         home = os.path.split(os.path.expanduser("~"))[-1]
         defaults = {name: os.getenv(name, "") for name in ("LSCRATCH", "TMPDIR", "TEMP", "TMP")}
         defaults.update(USER=os.getenv("USER", home), PID=str(os.getpid()))
-        self.parser: Any = (configparser.SafeConfigParser(defaults) if PY2 else
-                            configparser.ConfigParser(defaults, strict=False))
+        self.parser: Any = (
+            configparser.SafeConfigParser(defaults) if PY2 else configparser.ConfigParser(defaults, strict=False)
+        )
         for path in paths:
             text = self._text(path)
             if text is not None:
@@ -59,8 +61,15 @@ class RcFiles:
             return None
         try:
             if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
-                self.faults.append(Fault(False, path, None, "this is a pipe or a device, on which Theano may wait for "
-                                         "ever", "name a regular file in THEANORC"))
+                self.faults.append(
+                    Fault(
+                        False,
+                        path,
+                        None,
+                        "this is a pipe or a device, on which Theano may wait for ever",
+                        "name a regular file in THEANORC",
+                    )
+                )
                 return None
             with io.open(path, "rb") as file:
                 data = file.read(MOST_BYTES + 1)
@@ -68,8 +77,15 @@ class RcFiles:
             self.unreadable.append((path, error.strerror or str(error)))
             return None
         if len(data) > MOST_BYTES:
-            self.faults.append(Fault(False, path, None, "this rc file is over the size limit of 1 MiB",
-                                     "check that THEANORC names the right file"))
+            self.faults.append(
+                Fault(
+                    False,
+                    path,
+                    None,
+                    "this rc file is over the size limit of 1 MiB",
+                    "check that THEANORC names the right file",
+                )
+            )
             return None
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return self._recoded(path, data, "utf-16", "the file is UTF-16")
@@ -86,29 +102,58 @@ class RcFiles:
 
     def _parse(self, path: str, text: str) -> None:
         feed = _Feed(self._lines(path, re.split(r"\r\n|\r|\n", text)))
-        seen = {}
+        seen: Dict[Tuple[str, str], Tuple[int, str]] = {}
 
         def note_key(key: str) -> str:
             entry = Entry(feed.section, key, path, feed.number)
             self.entries.append(entry)
             first = seen.setdefault((feed.section, key.lower()), (feed.number, feed.value))
             if first[0] != feed.number and not PY2:
-                self.faults.append(Fault(first[1] == feed.value, path, feed.number,
-                                         f"`{key}` is already set on line {first[0]}", "keep one of the two lines"))
+                self.faults.append(
+                    Fault(
+                        first[1] == feed.value,
+                        path,
+                        feed.number,
+                        f"`{key}` is already set on line {first[0]}",
+                        "keep one of the two lines",
+                    )
+                )
             return key.lower()
 
         self.parser.optionxform = note_key
         try:
             self.parser.readfp(feed) if PY2 else self.parser.read_file(feed)
         except configparser.MissingSectionHeaderError:
-            self.faults.append(Fault(False, path, feed.number, "this line comes before any section header",
-                                     "put a header such as `[global]` above it"))
+            self.faults.append(
+                Fault(
+                    False,
+                    path,
+                    feed.number,
+                    "this line comes before any section header",
+                    "put a header such as `[global]` above it",
+                )
+            )
         except configparser.ParsingError as error:
-            self.faults += [Fault(False, path, feed.numbers[number - 1], "this line is neither `key = value` nor a "
-                                  "`[section]`", "complete it, or start it with `#`") for number, _ in error.errors[:5]]
+            self.faults += [
+                Fault(
+                    False,
+                    path,
+                    feed.numbers[number - 1],
+                    "this line is neither `key = value` nor a `[section]`",
+                    "complete it, or start it with `#`",
+                )
+                for number, _ in error.errors[:5]
+            ]
         except AttributeError:  # the parser's own crash, at an indented line after one that it could not read
-            self.faults.append(Fault(False, path, feed.number, "this line continues one that has no key",
-                                     "write each setting as `key = value`"))
+            self.faults.append(
+                Fault(
+                    False,
+                    path,
+                    feed.number,
+                    "this line continues one that has no key",
+                    "write each setting as `key = value`",
+                )
+            )
         finally:
             del self.parser.optionxform
 
@@ -117,27 +162,44 @@ class RcFiles:
         section, sections, key_indent = "", set(), None
         for number, line in enumerate(lines, 1):
             stripped = line.strip()
-            header = re.match(r"\[(.+)\]" if configparser.RawConfigParser.SECTCRE.match("[]]") else r"\[([^]]+)\]", stripped)
+            header = re.match(
+                r"\[(.+)\]" if configparser.RawConfigParser.SECTCRE.match("[]]") else r"\[([^]]+)\]", stripped
+            )
             if stripped and stripped[0] not in "#;":
                 indent, key = len(line) - len(line.lstrip()), re.split("[=:]", stripped)[0].strip()
                 is_setting = key != stripped and self._is_option(section or "global", key)
                 continues = indent > (0 if PY2 else indent if key_indent is None else key_indent)
                 if continues and (header or is_setting):
-                    self.faults.append(Fault(True, path, number, "this line is indented, which joins it to the value "
-                                             "above", "remove the indent"))
+                    self.faults.append(
+                        Fault(
+                            True,
+                            path,
+                            number,
+                            "this line is indented, which joins it to the value above",
+                            "remove the indent",
+                        )
+                    )
                     indent, continues = key_indent or 0, False
                     line = " " * indent + stripped
                 if header and not continues:
                     section, key_indent = header.group(1), None
                     if section in sections and section != "DEFAULT" and not PY2:
-                        self.faults.append(Fault(True, path, number, f"`[{section}]` is repeated",
-                                                 "merge the two sections"))
+                        self.faults.append(
+                            Fault(True, path, number, f"`[{section}]` is repeated", "merge the two sections")
+                        )
                     sections.add(section)
                 elif not continues:
                     key_indent = indent
                     if not section and is_setting:
-                        self.faults.append(Fault(True, path, number, "this line comes before any section header",
-                                                 "put `[global]` above it"))
+                        self.faults.append(
+                            Fault(
+                                True,
+                                path,
+                                number,
+                                "this line comes before any section header",
+                                "put `[global]` above it",
+                            )
+                        )
                         section = "global"
                         yield number, section, "[global]"
             yield number, section, line

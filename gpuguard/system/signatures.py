@@ -2,6 +2,7 @@
 
 Mail re-wraps a log anywhere, so patterns are matched with all white space removed, from them and from the text.
 """
+
 import re
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
@@ -29,9 +30,11 @@ _REPAIRED = "put `import gpuguard` first, which repairs it; or "
 _NEW_BACKEND = "move to the new backend: Theano 1.0.5, pygpu and `device=cuda`"
 _PURGE = "delete the compile cache, ~/.theano by default"
 
+# fmt: off
 SIGNATURES = [
     # The Python stack
-    _sign("unsupported-stack", ERROR, "blas_opt_info'", "NumPy 1.22 or newer lacks the `blas_opt_info` that Theano reads",
+    _sign("unsupported-stack", ERROR, "blas_opt_info'",
+          "NumPy 1.22 or newer lacks the `blas_opt_info` that Theano reads",
           "the error about a missing `blas` section is only the first link of that chain",
           _REPAIRED + "add `blas.ldflags=` to THEANO_FLAGS"),
     _sign("unsupported-stack", ERROR, "module 'numpy' has no attribute 'bool'",
@@ -71,17 +74,20 @@ SIGNATURES = [
           "a Theano setting has a value that Theano refuses", "often an inline comment, quotes or capitals",
           "put comments on their own line; `gpuguard doctor` names the line"),
     _sign("config-invalid", ERROR, "File contains no section headers", "the rc file does not start with a section",
-          "`[global]` is missing, or a byte-order mark hides it", "start it with `[global]`, and save it as plain ASCII"),
+          "`[global]` is missing, or a byte-order mark hides it",
+          "start it with `[global]`, and save it as plain ASCII"),
     _sign("config-invalid", ERROR, "Duplicate(Option|Section)Error", "the rc file repeats a key or a section", "",
           "keep one of them"),
     _sign("import-order", ERROR, "Can't change the value of this config parameter",
           "a setting such as `device` was assigned after Theano was imported", "",
           "set it in THEANO_FLAGS, or with `gpuguard.configure`, before the import"),
-    _sign("config-ignored", WARNING, r"Theano does not recognise this flag: [\w.]", "Theano ignores one of THEANO_FLAGS",
-          "it is misspelt, or belongs to another version", "`gpuguard doctor` gives the right spelling"),
+    _sign("config-ignored", WARNING, r"Theano does not recognise this flag: [\w.]",
+          "Theano ignores one of THEANO_FLAGS", "it is misspelt, or belongs to another version",
+          "`gpuguard doctor` gives the right spelling"),
     # pygpu
     _sign("pygpu", ERROR, r"version [`']GLIBC_(?P<glibc>[\d.]+)' not found",
-          "a binary needs glibc {glibc}, which is newer than the system's", "Theano may report this as pygpu being too old",
+          "a binary needs glibc {glibc}, which is newer than the system's",
+          "Theano may report this as pygpu being too old",
           "install a pygpu built for this system, or build libgpuarray from source"),
     _sign("pygpu", ERROR, r"could not be imported or is too old \(version 0\.6",
           "Theano 0.9 could not use pygpu", "candidates: pygpu 0.7, which is too new, not too old; pygpu missing for "
@@ -90,11 +96,13 @@ SIGNATURES = [
     _sign("pygpu", ERROR, r"pygpu was configured but could not be imported(?! or is too old \(version 0\.6)",
           "Theano could not import pygpu", "candidates: it is not installed for this Python, or its import fails and "
           "Theano hides why", "conda install -c conda-forge pygpu; " + _DOCTOR),
-    _sign("pygpu", ERROR, "Wrong major API version for gpuarray|libgpuarray is not in sync|version of pygpu.{0,30}too old",
+    _sign("pygpu", ERROR,
+          "Wrong major API version for gpuarray|libgpuarray is not in sync|version of pygpu.{0,30}too old",
           "this pygpu does not match this Theano", "0.8 works with no release, 0.9 needs pygpu 0.6, and 1.0 needs 0.7",
           "install Theano 1.0.5 with pygpu 0.7"),
     # Libraries, driver and devices
-    _sign("library-not-found", ERROR, r'Could not load "(?P<name>(nvrtc|cublas)64_\d+\.dll)', "pygpu cannot load {name}",
+    _sign("library-not-found", ERROR, r'Could not load "(?P<name>(nvrtc|cublas)64_\d+\.dll)',
+          "pygpu cannot load {name}",
           "candidates: CUDA's bin folder is not on PATH (that name is only the last one tried), or CUDA 10 and newer "
           "name the file otherwise, as in nvrtc64_101_0.dll",
           "add %CUDA_PATH%\\bin to PATH; if the file there has another name, copy it to this one"),
@@ -109,15 +117,16 @@ SIGNATURES = [
           "AMD's libm cannot be loaded", "`lib.amdlibm=True` links it into modules for the CPU, scalar ones included",
           "set `lib.amdlibm=False`, or put its folder on LD_LIBRARY_PATH"),
     _sign("library-not-found", ERROR, r'(?<!":)(?P<name>lib(cu|nv|gpuarray)\w*\.so[.\d]*): cannot open shared object',
-          "{name} cannot be found", "candidates: its folder is not on LD_LIBRARY_PATH; a cached module was built with an "
+          "{name} cannot be found",
+          "candidates: its folder is not on LD_LIBRARY_PATH; a cached module was built with an "
           "earlier toolkit; or two toolkits are on the link path", _DOCTOR),
     _sign("broken-library", ERROR, r"(?P<name>lib[\w-]+\.so[.\d]*): (file too short|invalid ELF header)",
           "{name} is truncated or is not a library", "", "reinstall it"),
     _sign("toolkit-newer-than-driver", ERROR, "UNSUPPORTED_PTX_VERSION", "NVRTC is newer than the driver",
           "a driver cannot compile PTX from a later toolkit",
           "put an NVRTC no newer than the CUDA version in `nvidia-smi` first on LD_LIBRARY_PATH, or update the driver"),
-    _sign("toolkit-newer-than-driver", ERROR, "driver version is insufficient", "the CUDA runtime is newer than the driver",
-          "", "update the driver, or use an older toolkit"),
+    _sign("toolkit-newer-than-driver", ERROR, "driver version is insufficient",
+          "the CUDA runtime is newer than the driver", "", "update the driver, or use an older toolkit"),
     _sign("toolkit-older-than-gpu", ERROR, "NVRTC_ERROR_INVALID_OPTION", "NVRTC does not know this GPU's architecture",
           "candidates: NVRTC is older than the GPU, or so new that it has dropped it",
           "put an NVRTC that supports the GPU first on LD_LIBRARY_PATH; " + _DOCTOR),
@@ -146,10 +155,11 @@ SIGNATURES = [
           _REPAIRED + "remove that variable from the child's environment"),
     _sign("wrong-arithmetic", ERROR, "does not give good results for reduction",
           "the old backend's sums are wrong on this GPU",
-          "Theano blames the driver, but on recent GPUs the likely cause is its own reduction code, which predates Volta",
+          "Theano blames the driver, but on recent GPUs the likely cause is its reduction code, which predates Volta",
           _NEW_BACKEND),
     # cuDNN
-    _sign("cudnn-mismatch", ERROR, r"The header is version (?P<header>\d+) while the library is version (?P<library>\d+)",
+    _sign("cudnn-mismatch", ERROR,
+          r"The header is version (?P<header>\d+) while the library is version (?P<library>\d+)",
           "cuDNN's header is version {header}, but its library is {library}", "two copies of cuDNN are installed",
           "point `dnn.include_path`, `dnn.library_path` and LD_LIBRARY_PATH at the same copy"),
     _sign("cudnn-mismatch", ERROR, "The header is from one version, but we link with a different",
@@ -157,12 +167,13 @@ SIGNATURES = [
           "point `dnn.include_path`, `dnn.library_path` and LD_LIBRARY_PATH at the same copy"),
     _sign("cudnn-mismatch", ERROR, "cudnnSetFilterNdDescriptor_v4", "cuDNN 6 or newer is too new for the old backend",
           "it removed the `_v4` functions", "install cuDNN 5.1, or " + _NEW_BACKEND),
-    _sign("cudnn-convolution", ERROR, r"(CUDNN_CONVOLUTION_\w+_LIMIT|cudnnGetConvolution\w+Algorithm)' was not declared",
+    _sign("cudnn-convolution", ERROR,
+          r"(CUDNN_CONVOLUTION_\w+_LIMIT|cudnnGetConvolution\w+Algorithm)' was not declared",
           "Theano's cuDNN convolutions do not compile against cuDNN 8 or newer",
           "cuDNN 8 removed the functions that choose their algorithm",
           "import gpuguard with repairs on, or set `optimizer_excluding=conv_dnn`; convolutions then use cuBLAS"),
-    _sign("cudnn-missing", ERROR, r"cudnn\.h'?: No such file|'cudnn\.h' file not found", "the compiler cannot find cudnn.h", "",
-          "set `dnn.include_path` and `dnn.library_path` to cuDNN's folders"),
+    _sign("cudnn-missing", ERROR, r"cudnn\.h'?: No such file|'cudnn\.h' file not found",
+          "the compiler cannot find cudnn.h", "", "set `dnn.include_path` and `dnn.library_path` to cuDNN's folders"),
     _sign("cudnn-missing", ERROR, "Could not (find|load) cudnn library", "Theano cannot find the cuDNN library",
           "it asks `ctypes.util.find_library`, which may not read LD_LIBRARY_PATH",
           "add cuDNN's folder to LIBRARY_PATH, or set `dnn.base_path`"),
@@ -171,49 +182,56 @@ SIGNATURES = [
           "candidates: nvcc is not on PATH (sudo resets it); or it is CUDA 11 or newer, too new for Theano to parse "
           "its `--version`", "put CUDA 10.2 or older on PATH, or " + _NEW_BACKEND),
     _sign("nvcc", ERROR, 'identifier "cudaThread(Synchronize|Exit)" is undefined|"cudaDeviceProp" has no member',
-          "this CUDA is too new for the old backend", "it has removed runtime calls that Theano 0.9 makes", _NEW_BACKEND),
+          "this CUDA is too new for the old backend", "it has removed runtime calls that Theano 0.9 makes",
+          _NEW_BACKEND),
     _sign("host-compiler", ERROR, "'memcpy' was not declared in this scope",
           "CUDA 7.5 cannot compile the string.h of glibc 2.23 or newer", "", "set `nvcc.flags=-D_FORCE_INLINES`"),
     _sign("host-compiler", ERROR, r"unsupported GNU version|of the host compiler \(.{0,30}\) is not supported",
-          "nvcc rejects the host compiler as too new", "", "install an older one, and name it in `nvcc.compiler_bindir`"),
+          "nvcc rejects the host compiler as too new", "",
+          "install an older one, and name it in `nvcc.compiler_bindir`"),
     _sign("host-compiler", ERROR, r"Cannot find compiler 'cl\.exe'|cannot find a supported version of Microsoft Visual",
           "nvcc cannot find a Visual C++ that it supports", "on Windows it cannot use MinGW",
           "set `nvcc.compiler_bindir` to the folder of cl.exe"),
-    _sign("host-compiler", ERROR, r"need a c\+\+ compiler|g\+\+ not (detected|available)", "Theano has no C++ compiler", "",
-          "install g++, and do not set `cxx` to nothing"),
+    _sign("host-compiler", ERROR, r"need a c\+\+ compiler|g\+\+ not (detected|available)", "Theano has no C++ compiler",
+          "", "install g++, and do not set `cxx` to nothing"),
     _sign("host-compiler", ERROR, r"Python\.h: No such file", "Python's headers are not installed", "",
           "install them, as with `apt install python3-dev`"),
     # Symptoms, shown only when no cause is recognised
     _sign("start-failed", ERROR, "Could not initialize pygpu|CUDA is installed, but device|ERROR: Not using GPU",
           "the GPU did not start, and Theano went on with the CPU", "the log does not show a known cause",
           "run `gpuguard doctor` on that machine"),
-    _sign("compile-failed", ERROR, r"Compilation failed \(return status|nvcc return status", "a module failed to compile",
-          "the log does not show a known cause", "run it under gpuguard, which picks out the compiler's first error"),
+    _sign("compile-failed", ERROR, r"Compilation failed \(return status|nvcc return status",
+          "a module failed to compile", "the log does not show a known cause",
+          "run it under gpuguard, which picks out the compiler's first error"),
     # Warnings
     _sign("cache-lock", WARNING, "Waiting for existing lock by", "Theano waited for the lock on its compile cache",
           "candidates: another program is compiling, or one was interrupted and left the cache in a bad state",
           "give each program its own `base_compiledir`; if none is running, " + _PURGE),
     _sign("stale-cache", WARNING, ("Mapped name None to device cuda", "device ?= ?cpu"),
-          "a GPU was started although the device is the CPU", "candidates: a bad compile cache, or `init_gpu_device`", _PURGE),
+          "a GPU was started although the device is the CPU", "candidates: a bad compile cache, or `init_gpu_device`",
+          _PURGE),
     _sign("fastmath-pow", WARNING, ("fastmath ?= ?True", "[:=] ?(nan|NaN)"), "the NaN may come from `nvcc.fastmath`",
           "on the old backend it makes `pow` of a negative base NaN", "set `nvcc.fastmath=False`"),
     # Harmless
-    _sign("harmless", NOTE, "Overriding existing lock by dead process", "`Overriding existing lock by dead process` is harmless",
-          "an earlier run was interrupted while it compiled"),
+    _sign("harmless", NOTE, "Overriding existing lock by dead process",
+          "`Overriding existing lock by dead process` is harmless", "an earlier run was interrupted while it compiled"),
     _sign("harmless", NOTE, r"DEBUG: nvcc STDOUT|Creating library.{0,400}?and object",
           "`DEBUG: nvcc STDOUT` and `Creating library` are harmless",
           "they are the linker's chatter while the compile cache fills, which takes minutes the first time", "wait"),
-    _sign("harmless", NOTE, "Your cuDNN version is more recent than", "`Your cuDNN version is more recent` is harmless in itself",
+    _sign("harmless", NOTE, "Your cuDNN version is more recent than",
+          "`Your cuDNN version is more recent` is harmless in itself",
           "Theano 1.0 says so from cuDNN 7.2, and works up to 7.6; from cuDNN 8 only its convolutions fail"),
     _sign("harmless", NOTE, "The cuda backend is deprecated", "`The cuda backend is deprecated` is harmless",
           "Theano 0.9 always says so"),
-    _sign("harmless", NOTE, r"WARNING \(theano\.tensor\.blas\)", "the warnings from `theano.tensor.blas` are harmless on a GPU",
-          "they concern matrix products on the CPU"),
-    _sign("harmless", NOTE, "Disabled by dnn.enabled flag", "`Can not use cuDNN` is harmless here: `dnn.enabled` turns it off"),
+    _sign("harmless", NOTE, r"WARNING \(theano\.tensor\.blas\)",
+          "the warnings from `theano.tensor.blas` are harmless on a GPU", "they concern matrix products on the CPU"),
+    _sign("harmless", NOTE, "Disabled by dnn.enabled flag",
+          "`Can not use cuDNN` is harmless here: `dnn.enabled` turns it off"),
     _sign("harmless", NOTE, ("GpuElemwise", "Used the cpu"), "`Used the cpu` is a false alarm: the graph is on the GPU",
           "the tutorial's test takes a `GpuElemwise` for a host `Elemwise`"),
     _sign("harmless", NOTE, r"Mapped name \w+ to device|Using gpu device \d", "Theano opened a GPU"),
 ]
+# fmt: on
 _SYMPTOMS = ("start-failed", "compile-failed")
 _SONAME = r"lib(cudart|cublas)\.so\.(\d+(?:\.\d)?)(?![\d.])"
 _CURLY_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"', "\\'": "'", '\\"': '"', "&quot;": '"', "&#39;": "'"}
@@ -244,9 +262,13 @@ class Recogniser:
             self._sonames.setdefault(kind, version)
 
     def findings(self) -> List[Finding]:
-        found = [Finding(each.rule, each.severity, each.message.format(**self._matched[each.patterns[-1]]), each.why,
-                         each.help)
-                 for each in SIGNATURES if all(pattern in self._matched for pattern in each.patterns)]
+        found = [
+            Finding(
+                each.rule, each.severity, each.message.format(**self._matched[each.patterns[-1]]), each.why, each.help
+            )
+            for each in SIGNATURES
+            if all(pattern in self._matched for pattern in each.patterns)
+        ]
         mixed = self._mixed_sonames()
         found += [mixed] if mixed else []
         if any(each.rule not in _SYMPTOMS for each in errors_in(found)):
@@ -258,9 +280,14 @@ class Recogniser:
         if len(families) < 2 or frozenset.intersection(*families):
             return None
         names = " and ".join(f"lib{kind}.so.{version}" for kind, version in sorted(self._sonames.items()))
-        return Finding("mixed-toolkits", ERROR, f"{names} come from different toolkits",
-                       "candidates: both are on the link path, in which case purging the cache does not help; or the "
-                       "cache is stale", _DOCTOR)
+        return Finding(
+            "mixed-toolkits",
+            ERROR,
+            f"{names} come from different toolkits",
+            "candidates: both are on the link path, in which case purging the cache does not help; or the "
+            "cache is stale",
+            _DOCTOR,
+        )
 
 
 def recognise(text: str) -> List[Finding]:

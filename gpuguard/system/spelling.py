@@ -1,4 +1,5 @@
 """What a setting's name or value was meant to be."""
+
 import re
 from typing import Iterable, Optional, Tuple
 
@@ -24,7 +25,7 @@ def value(name: str, text: str, declaration: str) -> Tuple[Optional[str], str]:
         faults.append("the spaces round `=`")
     comment = re.search(r"(^|\s+)(#|;(?!\s*\w+->)).*$", meant)
     if comment:
-        meant = meant[:comment.start()]
+        meant = meant[: comment.start()]
         faults.append("the comment")
     is_typed = re.search(r"(Bool|Int|Float|Device)Param|EnumStr", declaration)
     is_path = name.endswith(("root", "path", "dir"))
@@ -48,6 +49,7 @@ def value(name: str, text: str, declaration: str) -> Tuple[Optional[str], str]:
 def option(name: str, known: Iterable[str]) -> Optional[str]:
     """The option that a name which Theano ignores was meant to be: misspelt, or in the wrong section."""
     import difflib
+
     by_lower = {each.lower(): each for each in known}
     parts = name.lower().replace("__", ".").split(".")
     for start in range(len(parts)):

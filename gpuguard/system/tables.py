@@ -3,7 +3,8 @@
 Sources: NVIDIA's release notes (drivers), its cuDNN support matrices, cuda-pathfinder (sonames from CUDA 11), and
 Spack's and CuPy's rules (compilers, architectures, cuDNN builds). A release that is not listed is unknown.
 """
-from typing import FrozenSet, NamedTuple, Optional, Tuple
+
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Tuple
 
 Version = Tuple[int, ...]
 
@@ -15,7 +16,8 @@ class Toolkit(NamedTuple):
     newest_gpu: Version
 
 
-TOOLKITS = {release: Toolkit(*row) for release, row in [
+# fmt: off
+TOOLKITS: Dict[Version, Toolkit] = {release: Toolkit(*row) for release, row in [
     ((7, 0), ((346, 46), 4, (2, 0), (5, 3))), ((7, 5), ((352, 31), 4, (2, 0), (5, 3))),
     ((8, 0), ((367, 48), 5, (2, 0), (6, 2))), ((9, 0), ((384, 81), 6, (3, 0), (7, 2))),
     ((9, 1), ((390, 46), 6, (3, 0), (7, 2))), ((9, 2), ((396, 26), 7, (3, 0), (7, 2))),
@@ -38,9 +40,10 @@ _CUDNN_BUILDS = [((2, 0), (6, 5), (6, 5)), ((3, 0), (7, 0), (7, 5)), ((5, 0), (7
                  ((7, 0), (8, 0), (9, 1)), ((7, 1), (8, 0), (9, 2)), ((7, 3), (9, 0), (10, 0)),
                  ((7, 5), (9, 0), (10, 1)), ((7, 6), (9, 0), (10, 2)), ((8, 0), (10, 1), (11, 99)),
                  ((8, 8), (11, 0), (12, 99)), ((9, 11), (12, 0), (12, 99)), ((9, 12), (12, 0), (99, 99))]
+# fmt: on
 
 # Sonames that do not spell their toolkit's release.
-_SHARED_SONAMES = {("cublas", (10,)): [(10, 1), (10, 2)]}
+_SHARED_SONAMES: Dict[Tuple[str, Version], List[Version]] = {("cublas", (10,)): [(10, 1), (10, 2)]}
 
 
 def dotted(version: Optional[Version]) -> str:
