@@ -156,15 +156,28 @@ def step_seconds(function, calls):
     return statistics.median(timed(step)[0] for _ in range(calls))
 
 
-def nans(width):
+def deep_network(theano, width):
+    """Twelve Lasagne layers with dropout, trained by Adam: many more ops and parameters than `perceptron`."""
+    import models
+    import numpy
+
+    lasagne, random = models.import_lasagne(), numpy.random.RandomState(0)
+    net = lasagne.layers.InputLayer((width, width), theano.shared(random.randn(width, width).astype("float32")))
+    for _ in range(12):
+        net = lasagne.layers.dropout(lasagne.layers.DenseLayer(net, width), p=0.1)
+    loss = theano.tensor.sqr(lasagne.layers.get_output(net)).mean(axis=1).mean()
+    return {"inputs": [], "outputs": loss, "updates": lasagne.updates.adam(loss, lasagne.layers.get_all_params(net))}
+
+
+def nans(network, width):
     theano = load(True)
     from theano.compile.nanguardmode import NanGuardMode
 
     import gpuguard
 
-    arguments = perceptron(theano, width, 4, width // 4)
+    arguments = deep_network(theano, width // 3) if network == "deep" else perceptron(theano, width, 4, width // 4)
     plain, watched = theano.function(**arguments), gpuguard.guard(nans=True)(theano.function)(**arguments)
-    peer = theano.function(mode=NanGuardMode(True, True, False), **arguments)
+    peer = theano.function(mode=NanGuardMode(True, True, True), **arguments)
     rounds = [[step_seconds(function, 10) for function in (plain, watched)] for _ in range(5)]
     return [statistics.median(column) for column in zip(*rounds)] + [step_seconds(peer, 5)]
 

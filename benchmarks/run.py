@@ -110,9 +110,10 @@ def start(bench):
 
 
 def nans(bench):
-    plain, watched, peer = bench.case("nans", bench.width, flags=f"device={bench.device}")
-    ratio("training step, nans=True / plain", watched * 1e3, plain * 1e3, "ms")
-    ratio("training step, NanGuardMode / nans=True", peer * 1e3, watched * 1e3, "ms")
+    for network in ("deep", "wide"):
+        plain, watched, peer = bench.case("nans", network, bench.width, flags=f"device={bench.device}")
+        ratio(f"step of the {network} network, nans=True / plain", watched * 1e3, plain * 1e3, "ms")
+        ratio(f"step of the {network} network, NanGuardMode / nans=True", peer * 1e3, watched * 1e3, "ms")
 
 
 def profile(bench):

@@ -2,9 +2,8 @@
 
 import functools
 import sys
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Dict, Optional
 
-from . import settings
 from .findings import Report
 
 
@@ -33,6 +32,8 @@ def configure(
     :param cudnn: whether a prediction assumes cuDNN. By default only if the program asks for it.
     :param nans: check each call for NaNs and infinities.
     """
+    from . import settings
+
     options = settings.layer(
         device=device,
         backend=backend,
@@ -51,10 +52,11 @@ def configure(
 
 
 class _Guard:
-    def __init__(self, options: settings.Layer) -> None:
+    def __init__(self, options: Dict[str, Any]) -> None:
         self._options = options
 
     def __enter__(self) -> None:
+        from . import settings
         from .graph import presence
 
         layer = dict(self._options)
@@ -66,6 +68,7 @@ class _Guard:
             raise
 
     def __exit__(self, *error: Any) -> None:
+        from . import settings
         from .graph import presence
 
         presence.hold(settings.blocks.layers.pop(), False)
@@ -98,6 +101,8 @@ def guard(
     It is a decorator, bare or called, and a context manager. Guards nest: the innermost ``level`` wins, and
     ``allow`` adds up.
     """
+    from . import settings
+
     scope = _Guard(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans))
     return scope if build is None else scope(build)
 
@@ -113,6 +118,7 @@ def function(*args: Any, **kwargs: Any) -> Any:
 def inspect(fn: Any) -> Report:
     """The :class:`Report` on a compiled function. It does not raise for what it finds."""
     _require_function(fn)
+    from . import settings
     from .graph import checking
     from .startup.state import state
 
@@ -126,7 +132,7 @@ def inspect(fn: Any) -> Report:
 
 def check(fn: Any) -> Report:
     """Like :func:`inspect`, but errors raise at every level, and warnings warn (or raise, under ``"strict"``)."""
-    from . import policy
+    from . import policy, settings
 
     report, options = inspect(fn), settings.current()
     policy.enforce(report, options._replace(level="strict" if options.level == "strict" else "raise"))
@@ -139,7 +145,7 @@ def predict(*args: Any, cudnn: Optional[bool] = None, **kwargs: Any) -> Report:
     It needs no GPU and links nothing. It assumes no cuDNN unless ``cudnn``, here or in the settings, says so.
     It raises :class:`BackendError` where the old backend is in use, which cannot be predicted.
     """
-    from . import frames, policy
+    from . import frames, policy, settings
     from .graph import checking, prediction
     from .startup.state import state
 

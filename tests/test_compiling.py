@@ -63,6 +63,8 @@ def test_code_that_catches_theanos_error_still_catches_it():
 
 @pytest.fixture
 def during_the_compiler(monkeypatch):
+    build()  # the first compile of a cold cache builds other modules too
+
     def arrange(action):
         real = cmodule.output_subprocess_Popen
         monkeypatch.setattr(
