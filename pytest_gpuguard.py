@@ -144,7 +144,7 @@ class GpuGuard:
 _FAMILIES = {
     "dot": ["dot22", "gemm", "gemv", "ger", "gemmbatch"],
     "conv": ["conv", "corrmm", "corr3dmm"],
-    "sum": ["careduce", "careducecuda", "careducecpy", "reduction"],
+    "batcheddot": ["gemmbatch"],
 }
 
 

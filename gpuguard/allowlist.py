@@ -37,7 +37,7 @@ def _validated(entry: Any) -> str:
 
     spelt = entry.lower().replace("_", "-")
     # Any identifier may be an op's name, so only one that plainly means a rule is refused.
-    close = difflib.get_close_matches(spelt, list(RULES), 1, 0.6 if "-" in entry else 0.9)
+    close = difflib.get_close_matches(spelt, list(RULES), 1, 0.6 if "-" in entry else 0.85)
     if "-" in entry or (close and (entry.islower() or "_" in entry)):
         hint = f"did you mean {close[0]!r}?" if close else "the rules are " + ", ".join(RULES)
         raise ValueError(f"{entry!r} in `allow` is not a rule; {hint}")

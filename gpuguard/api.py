@@ -6,6 +6,8 @@ from typing import Any, Callable, Dict, Optional
 
 from .findings import Report
 
+_RUNS_LATER = 0x20 | 0x80 | 0x200  # the code flags of generators and coroutines
+
 
 def configure(
     *,
@@ -76,6 +78,8 @@ class _Guard:
     def __call__(self, build: Callable[..., Any]) -> Callable[..., Any]:
         if not callable(build):
             raise TypeError(f"guard() takes a function or keyword options, not {build!r}")
+        if isinstance(build, type) or getattr(getattr(build, "__code__", None), "co_flags", 0) & _RUNS_LATER:
+            raise TypeError("guard() cannot decorate a class, generator or coroutine; use `with guard():` inside it")
         if hasattr(build, "maker") and hasattr(build, "input_storage"):
             raise TypeError("guard() goes around code that compiles; for a compiled function use gpuguard.check(fn)")
 

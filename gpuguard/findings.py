@@ -37,12 +37,12 @@ class Finding:
         ops: Optional[Sequence[str]] = None,
         file: Optional[str] = None,
         line: Optional[int] = None,
-        source: Optional[str] = None,
+        at: Optional[Tuple[Any, Any, Any]] = None,
         accept: Optional[Sequence[str]] = None,
     ) -> None:
         self.rule, self.severity, self.message, self.why, self.help = rule, severity, message, why, help
         self.op, self.ops = op, list(ops or ([op] if op else []))
-        self.file, self.line, self.source = file, line, source
+        self.file, self.line, self.source = at or (file, line, None)
         self.accept = list(accept or ())
         self.share: Optional[float] = None
         self._sites: List[Tuple[str, str, str]] = []  # (file, op or rule, source) of each cause, for `--accept`

@@ -84,7 +84,9 @@ def _link(link: Callable[..., Any], maker: Any, *args: Any, **kwargs: Any) -> An
 def _finish(initialise: Callable[..., None], function: Any, *args: Any, **kwargs: Any) -> None:
     initialise(function, *args, **kwargs)
     route = _route()
-    if route is None or _is_body_of_scan(function.maker):
+    if route is None:
+        function.maker.is_theanos_own = True  # a plain flag, so that it survives pickling
+    if route is None or _is_inner_function(function.maker):
         return
     options = settings.current()
     predicts = checking.predicts(options)
@@ -117,17 +119,15 @@ def _origin(function: Any, route: List[Any], predicted_with: Optional[settings.S
     return Origin(checking.name_of(function.name, place), place, source, predicted_with)
 
 
-def _is_body_of_scan(maker: Any) -> bool:
-    """Unpickling rebuilds these with no frame of Theano's above them. They are judged with their scan."""
-    return any(type(feature).__name__ == "NoOutputFromInplace" for feature in maker.fgraph._features)
+def _is_inner_function(maker: Any) -> bool:
+    """Unpickling rebuilds these with no frame of Theano's above them. They are judged with their outer function."""
+    return hasattr(maker, "is_theanos_own") or any(
+        type(feature).__name__ == "NoOutputFromInplace" for feature in maker.fgraph._features
+    )
 
 
 def _refuse_cudnn_convolutions(fgraph: Any) -> None:
-    pending = [
-        node
-        for node in fgraph.apply_nodes
-        if type(node.op).__name__ in checking.CUDNN_CONVOLUTIONS or theanos.is_loop(node.op)
-    ]
+    pending = list(fgraph.apply_nodes)
     while pending:
         node = pending.pop()
         if theanos.is_loop(node.op):
@@ -151,8 +151,6 @@ def _refusal(maker: Any) -> Callable[[], None]:
         "this function's placement was predicted, but it cannot run on the CPU",
         "the program builds GPU ops by name: " + ", ".join(ops),
         "to call it, run on a GPU without `predict`",
-        file=place.file,
-        line=place.line,
-        source=place.source,
+        at=place,
     )
     return lambda: refuse_call(Report([finding], predicted=True), returns_nothing)

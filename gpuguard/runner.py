@@ -113,9 +113,7 @@ class Run:
         checked = [report for report in reports if report.checked and report.counts]
         findings = [finding for report in reports for finding in report.findings]
         last = [
-            Finding(
-                each.rule, NOTE, each.message, each.why, each.help, file=each.file, line=each.line, source=each.source
-            )
+            Finding(each.rule, NOTE, each.message, each.why, each.help, at=(each.file, each.line, each.source))
             for each in (self._skipped.findings if self._skipped else [])
         ]
         if not checked and not status and not caught:

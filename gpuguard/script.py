@@ -92,7 +92,5 @@ def python_2_finding(error: BaseException) -> Optional[Finding]:
         "make wheel27 && conda activate theano27\n"
         "pip install Theano==1.0.5 dist/gpuguard-*-py2-none-any.whl\n"
         f"then, here: gpuguard run {command}",
-        file=file,
-        line=line,
-        source=text,
+        at=(file, line, text),
     )

@@ -40,6 +40,8 @@ class Install(NamedTuple):
     version: str
     series: Tuple[int, int]
     is_fork: bool
+    has_old_backend: bool
+    has_new_backend: bool  # one that a released pygpu can start
 
 
 class Backend(NamedTuple):
@@ -84,7 +86,8 @@ def locate() -> Optional[Install]:
 
     version = package_version(path, "generated_version.py", "_version.py")
     series = (1, 0) if not has("sandbox", "cuda", "cuda_ndarray.cu") else (0, 9) if has("gpuarray") else (0, 8)
-    return Install(path, version, series, version_tuple(version) > (1, 0, 5) or has("compile", "function", "types.py"))
+    is_fork = version_tuple(version) > (1, 0, 5) or has("compile", "function", "types.py")
+    return Install(path, version, series, is_fork, series < (1, 0), series in PYGPU_SERIES)
 
 
 def options(install: Install) -> Dict[str, str]:

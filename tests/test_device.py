@@ -89,6 +89,19 @@ def test_workers_get_the_device_or_a_clear_error(device):
     assert result.out == f"{DEVICE} 0.0\n" and "error[forked-worker]" in result.err and '"spawn"' in result.err
 
 
+def test_a_forked_worker_may_start_the_device_itself(sandbox):
+    code = f"""
+        import os, theano.gpuarray
+        if os.fork() == 0:
+            theano.gpuarray.use("{DEVICE}")
+            x = T.fvector()
+            print(gpuguard.inspect(theano.function([x], x * x)).ok)
+        else:
+            os.wait()
+    """
+    assert sandbox.on_device("cpu").python(PRELUDE, code).out == "True\n"
+
+
 def test_doctor_computes_and_leaves_the_cache_alone(device):
     result = device.gpuguard("doctor", "--json", flags=f"base_compiledir={device.folder}/untouched")
     assert result.status == 0 and result.findings() == [], result

@@ -71,7 +71,8 @@ def test_theanos_own_compiles_are_not_the_users(reports):
     stored = pickle.dumps(theano.function([x], looped))
     assert b"gpuguard." not in stored
     pickle.loads(stored)
-    assert [report.ok for report in reports] == [True, True]
+    pickle.loads(pickle.dumps(theano.function([x], theano.OpFromGraph([x], [x * x])(x))))
+    assert [report.ok for report in reports] == [True] * 4
 
 
 @pytest.mark.parametrize(
@@ -184,6 +185,9 @@ def test_the_walk_needs_no_recursion():
         (lambda: gpuguard.guard(level="error"), ValueError, "off, warn, raise, strict"),
         (lambda: gpuguard.guard("warn"), TypeError, "keyword options"),
         (lambda: gpuguard.guard(unguarded(FINE)), TypeError, "gpuguard.check"),
+        (lambda: gpuguard.guard(dict), TypeError, "class, generator"),
+        (lambda: gpuguard.guard(lambda: (yield)), TypeError, "class, generator"),
+        (lambda: gpuguard.guard(allow="nans"), ValueError, "did you mean 'nan'"),
         (lambda: gpuguard.guard(predict="no"), TypeError, "True or False"),
         (lambda: gpuguard.configure(device=0), TypeError, "cuda0"),
         (lambda: gpuguard.configure(device="cuda1"), gpuguard.BackendError, "before anything imports Theano"),

@@ -17,6 +17,7 @@ import gpuguard
 
 y, rows, mask, images = T.ivector("y"), T.ivector("rows"), T.imatrix("mask"), T.ftensor4("images")
 flip = as_op([T.fmatrix], [T.fmatrix])(np.flipud)
+load = as_op([T.lscalar], [T.bmatrix])(np.eye)
 
 
 def alarms(build, gradient=False, **options):
@@ -34,6 +35,14 @@ def softmax(x):
     return e / e.sum(1, keepdims=True)
 
 
+def ramp(h):
+    return T.arange(h.shape[0], dtype="float32")
+
+
+def entropy(h, targets):
+    return T.nnet.categorical_crossentropy(T.clip(softmax(h), 1e-7, 1), targets).mean()
+
+
 # The faulty program, words of its help, and the program after following them.
 CURES = {
     "random": (
@@ -46,6 +55,13 @@ CURES = {
     "argsort": (lambda h: T.argsort(h), "to the result after it", lambda h: h),
     "all": (lambda h: T.all(h < 9), "condition.min()", lambda h: (h < 9).min()),
     "any": (lambda h: T.any(h < 9), "condition.max()", lambda h: (h < 9).max()),
+    "shuffle": (lambda h: h[RandomStreams(1).permutation(n=h.shape[0])], "pass the result in", lambda h: h[rows]),
+    "one-hot": (lambda h: h * T.extra_ops.to_one_hot(y, 16), "T.eye(n)[y]", lambda h: h * T.eye(16)[y]),
+    "cumsum": (lambda h: T.cumsum(h * mask, 1), "astype", lambda h: T.cumsum((h * mask).astype("float32"), 1)),
+    "inverse": (lambda h: T.nlinalg.matrix_inverse(h), "to the result after it", lambda h: h),
+    "loader": (lambda h: T.dot(load(h.shape[0]).astype("float32"), h), "`theano.tensor` ops", lambda h: T.dot(h, h)),
+    "table": (lambda h: T.exp(-(T.outer(ramp(h), ramp(h)) ** 2)), "on the GPU", lambda h: h * T.exp(-(ramp(h) ** 2))),
+    "entropy": (lambda h: entropy(h, y), "one-hot targets", lambda h: entropy(h, T.eye(16)[y])),
     "python": (lambda h: flip(h) * h, "`theano.tensor` ops", lambda h: h[::-1] * h),
     "unknown": (lambda h: det(h), "to the result after it", lambda h: h),
     "repeat": (lambda h: T.repeat(h, y, axis=0), "x[rows]", lambda h: h[rows]),
@@ -75,7 +91,7 @@ CURES = {
 @pytest.mark.parametrize("name", sorted(CURES))
 def test_the_help_cures_and_the_accept_line_accepts(name):
     faulty, words, cured = CURES[name]
-    gradient = name in ("softmax", "pick")
+    gradient = name in ("softmax", "pick", "entropy")
     (finding,) = alarms(faulty, gradient=gradient)
     assert words in finding.help and finding.file == __file__
     assert alarms(cured, gradient=gradient) == []
@@ -132,6 +148,9 @@ SILENT = {
     "index arithmetic": lambda h: h[T.repeat(T.arange(h.shape[0]), T.arange(h.shape[0]))],
     "fills": lambda h: h + T.eye(h.shape[0]) + T.ones(h.shape) * T.arange(16).astype("float32"),
     "stacked losses": lambda h: T.stack([h.sum(), h.mean()]),
+    "weighted losses": lambda h: (T.stack([h.sum(), h.mean()]) * np.float32([1, 0.5])).sum(),
+    "a scaled shape": lambda h: h.reshape(T.cast(h.shape * np.array([0.5, 2.0]), "int64"), ndim=2),
+    "a causal mask": lambda h: T.le(ramp(h)[:, None], ramp(h)[None, :]).astype("float32"),
     "labels reshaped": lambda h: h[mask.flatten().astype("int64")],
     "a shape in a loop": lambda h: scan(lambda row: row.reshape(h.shape[1:]) * T.prod(h.shape).astype("float32"), h),
     "an assertion": lambda h: T.opt.Assert("finite")(h, h.max() < 9),
@@ -179,6 +198,16 @@ def test_allowing_one_cause_of_a_stretch_does_not_hide_another():
         assert alarms(both) == []
     with gpuguard.guard(allow=[f"judging.py:{finding.line}", "Det"]):
         assert [each.op for each in alarms(both)] == ["SortOp"]
+
+
+def test_an_op_with_a_reason_of_its_own_does_not_merely_follow():
+    with gpuguard.guard(allow="SortOp"):
+        assert alarms(lambda h: T.exp(T.sort(h))) == []
+        assert [each.op for each in alarms(lambda h: T.dot(T.sort(h), T.sort(h * mask)))] == ["Dot"]
+
+
+def test_a_node_that_the_gpu_pass_builds_keeps_its_line():
+    assert "categorical_crossentropy(T.clip" in alarms(lambda h: entropy(h, y), gradient=True)[0].source
 
 
 def test_one_report_lists_every_offender_grouped_by_cause():

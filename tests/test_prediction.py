@@ -62,6 +62,12 @@ def test_a_failed_pass_is_the_predictions_failure_and_not_a_fallback(monkeypatch
     assert not report.ok and "ZeroDivisionError" in report.findings[0].why
 
 
+def test_test_values_do_not_disturb_it(monkeypatch):
+    arguments = models.sort_last()
+    monkeypatch.setattr(theano.config, "compute_test_value", "raise")
+    assert gpuguard.predict(**arguments).findings[0].op == "SortOp" and theano.config.compute_test_value == "raise"
+
+
 def test_theanos_own_complaints_about_arguments_come_through():
     with pytest.raises(theano.gof.MissingInputError):
         gpuguard.predict([], T.fvector("absent") * 2)

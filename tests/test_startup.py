@@ -147,6 +147,12 @@ def test_no_pkg_resources_gets_the_command_that_fixes_it(sandbox):
     assert_stops(sandbox.run("-S", "script.py", PYTHONPATH=path), "BackendError", 'pip install "setuptools<82"')
 
 
+def test_a_crash_of_the_import_is_not_blamed_on_the_machine(sandbox):
+    sandbox.write("theano/__init__.py", "raise KeyError('the real cause')")
+    message = sandbox.python("import gpuguard, theano", flags="device=cuda").err.rpartition("BackendError: ")[2]
+    assert message.index("the real cause") < message.index("error[no-gpu]")
+
+
 def test_theano_pymc_is_refused_with_the_reason(sandbox):
     sandbox.write("theano/__init__.py", "print('loaded')")
     sandbox.write("theano/_version.py", 'version_json = """\n{\n "version": "1.1.2"\n}"""')

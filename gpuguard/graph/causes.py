@@ -69,6 +69,15 @@ _NEEDS_CUDNN = {
     ),
     "Argmax": ("`argmax`", "return the scores and take `np.argmax` of them"),
 }
+_DRAWN_BY_MRG = ["RandomFunction"] + [
+    "RandomFunction{" + name + "}" for name in ("binomial", "uniform", "normal", "multinomial_helper", "choice_helper")
+]
+_NEEDS_LIBRARY = {
+    "Solve": "scikit-cuda",
+    "Cholesky": "scikit-cuda, or MAGMA",
+    "MatrixInverse": "MAGMA, with `magma.enabled=True`",
+    "SVD": "MAGMA, with `magma.enabled=True`",
+}
 _OLD_POOLING = ("Pool", "DownsampleFactorMax", "MaxPoolGrad", "AveragePoolGrad")
 _NEW_BACKEND = "use the new backend: Theano 1.0 with `device=cuda`"
 
@@ -80,16 +89,28 @@ def explain(node: Node, target: Target) -> Tuple[str, str]:
     op = "Argmax" if node.op in ARGMAX else node.op
     if any(dtype.startswith("complex") for dtype in dtypes):
         return "the GPU backends have no complex numbers", "keep the real and imaginary parts in two real arrays"
+    if op == "RandomFunction" and str(node) not in _DRAWN_BY_MRG:
+        return _BY_OP[op][0], "draw it with NumPy, and pass the result in as an input"
     if op in _BY_OP and not (op == "ConvOp" and target.backend == OLD):
         return _BY_OP[op]
     if op == "Argmax" and (target.backend == OLD or not cudnn_moves_argmax()):
         return "`argmax` has no GPU form before Theano 1.0", _NEEDS_CUDNN[op][1]
     if op in _NEEDS_CUDNN and not target.cudnn:
         return _without_cudnn(op, target)
+    if (op == "CumOp" and dtypes != ["float32"]) or (op == "Argmax" and not floats):
+        return f"the GPU form of {op} does not take {arrays[0].dtype}", 'cast its operand with `.astype("float32")`'
+    if op in _NEEDS_LIBRARY:
+        return f"the GPU form of {op} needs {_NEEDS_LIBRARY[op]}", _OUTSIDE
+    if op in PICKS and getattr(getattr(node.source, "op", None), "set_instead_of_inc", False):
+        return (
+            "Theano keeps assignment through several index arrays, as in `to_one_hot`, on the CPU",
+            "for one-hot rows use `T.eye(n)[y]`; otherwise assign into the flattened array",
+        )
     if op in PICKS:
         return (
             "Theano keeps indexing by several arrays, as in `p[T.arange(n), y]`, or its gradient on the CPU",
-            "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + y]`",
+            "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + y]`; "
+            "for `categorical_crossentropy`, pass one-hot targets",
         )
     if target.backend == OLD and (set(dtypes if op in MOVABLE else floats) - {"float32"}):
         other = ", ".join(dtype for dtype in dtypes if dtype != "float32")
@@ -107,8 +128,13 @@ def explain(node: Node, target: Target) -> Tuple[str, str]:
         )
     if op in PRODUCTS and not floats:
         return "the GPU multiplies float matrices only", 'cast both operands with `.astype("float32")`'
+    if op in MOVABLE and not target.opencl:
+        return (
+            "Theano moves this op only beside one that is on the GPU, and only where the mode has the GPU's passes",
+            "compute it from an array that is on the GPU; in a scan, leave the scan's own `mode` unset",
+        )
     where = "OpenCL, which has fewer ops than CUDA" if target.opencl else "the GPU"
-    return (f"Theano has no form of this {node.op} for {where}", "write it with ops that have one, or " + _OUTSIDE)
+    return (f"Theano cannot move this {node.op} to {where}", "write it with ops that it can, or " + _OUTSIDE)
 
 
 def _without_cudnn(op: str, target: Target) -> Tuple[str, str]:

@@ -159,9 +159,7 @@ def cudnn_convolution(node: Any, severity: str, which_cudnn: str) -> Finding:
         "use `theano.tensor.nnet.conv2d` in place of `dnn_conv`, and `lasagne.layers.Conv2DLayer` in place "
         "of `Conv2DDNNLayer`, with the same `flip_filters`; they run on the GPU through cuBLAS",
         op=op,
-        file=place.file,
-        line=place.line,
-        source=place.source,
+        at=place,
     )
 
 

@@ -15,6 +15,7 @@ from .walk import Node, scalar_nodes
 
 # These have a `perform` that only raises.
 _C_ONLY = ("GpuCAReduceCuda", "GpuAdvancedSubtensor1")
+_REDUCTIONS = {"add": "Sum", "mul": "Prod", "maximum": "Max", "minimum": "Min"}
 _NEVER_NEGATIVE = ("Abs", "Sqr", "Sqrt", "Exp", "ScalarSigmoid", "ScalarSoftplus")
 
 
@@ -50,7 +51,7 @@ class Judgement:
             root_cause_first(self.nodes_of), predicted=target.predicted, function=name, device=target.device
         )
         self.report.counts = self.placement.counts()
-        self.report.gpu_ops = sorted({op for node in on_gpu for op in node.scalar_ops | {node.op}})
+        self.report.gpu_ops = sorted({op for node in on_gpu for op in _names(node)})
 
     def _place(self, node: Node) -> Optional[Place]:
         return (lines.of_node(node.source) if node.source is not None else None) or self._compiled_at
@@ -70,7 +71,9 @@ class Judgement:
     ) -> None:
         """A finding that its rule accepts."""
         if not self._is_accepted([rule, op], place):
-            finding = _finding(rule, severity, message, advice, place, op, [], [] if severity == NOTE else [rule])
+            finding = Finding(
+                rule, severity, message, *advice, op=op, at=place, accept=[] if severity == NOTE else [rule]
+            )
             finding._sites = [_site(rule, place)]
             self.nodes_of[finding] = nodes
 
@@ -93,7 +96,7 @@ class Judgement:
             for node in sorted(stretch.causes, key=lambda node: node in soft)
             if not self._is_accepted([node.op, "label-op" if node in soft else rule], places[node])
         ]
-        if not remaining or (remaining[0] not in soft and rule in self._allow):
+        if not remaining:
             return
         first = remaining[0]
         ops = _distinct([first.op] + [node.op for node in stretch.nodes])
@@ -106,9 +109,8 @@ class Judgement:
             message = "nothing in this function runs on the GPU: " + message
         advice = self._advice(remaining, places) if self._has_gpu_passes else causes.NO_GPU_PASSES
         rule, severity = ("label-op", WARNING) if first in soft else (rule, ERROR)
-        finding = _finding(
-            rule, severity, message, advice, places[first], first.op, ops, _distinct(node.op for node in remaining)
-        )
+        accept = _distinct(node.op for node in remaining)
+        finding = Finding(rule, severity, message, *advice, op=first.op, ops=ops, at=places[first], accept=accept)
         finding._sites = [_site(node.op, places[node]) for node in remaining]
         self.nodes_of[finding] = stretch.nodes
 
@@ -179,30 +181,13 @@ class Judgement:
                 )
 
 
-def _finding(
-    rule: str,
-    severity: str,
-    message: str,
-    advice: Tuple[str, str],
-    place: Optional[Place],
-    op: Optional[str],
-    ops: List[str],
-    accept: List[str],
-) -> Finding:
-    file, line, source = place or (None, None, None)
-    return Finding(
-        rule,
-        severity,
-        message,
-        advice[0],
-        advice[1],
-        op=op,
-        ops=ops,
-        file=file,
-        line=line,
-        source=source,
-        accept=accept,
-    )
+def _names(node: Node) -> List[str]:
+    """The GPU has one op for all reductions, so each also gets the name that it has on the host."""
+    names = [node.op] + list(node.scalar_ops)
+    if "Reduc" not in node.op:
+        return names
+    kinds = node.scalar_ops or [getattr(getattr(node.source, "op", None), "red_op", "")]
+    return names + [_REDUCTIONS[kind.lower()] for kind in kinds if kind.lower() in _REDUCTIONS]
 
 
 def _site(name: str, place: Optional[Place]) -> Tuple[str, str, str]:

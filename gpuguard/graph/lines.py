@@ -45,17 +45,18 @@ def _stack_with_users_line(
 def _replace_keeping_trace(
     replace: Callable[..., Any], fgraph: Any, r: Any, new_r: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    trace = getattr(r.tag, "trace", None)
-    pending, seen = [new_r] if trace else [], set()
+    """A new node with no trace takes that of its nearest reader."""
+    pending, seen = [(new_r, _stacks(r))], set()
     while pending:
-        node = getattr(pending.pop(), "owner", None)
+        variable, trace = pending.pop()
+        node = getattr(variable, "owner", None)
         if node is not None and node not in fgraph.apply_nodes and node not in seen:
             seen.add(node)
-            pending.extend(node.inputs)
             twin = _twin(node)
             for output in node.outputs:
                 if twin or not getattr(output.tag, "trace", None):
-                    output.tag.trace = _stacks(twin.outputs[0] if twin else r)[:1]
+                    output.tag.trace = (_stacks(twin.outputs[0]) if twin else trace)[:1]
+            pending.extend((each, _stacks(variable)) for each in node.inputs)
     return replace(fgraph, r, new_r, *args, **kwargs)
 
 

@@ -12,7 +12,7 @@ SHAPES, INTEGERS, LABELS, DATA = range(4)
 
 # fmt: off
 # These tables only ever excuse or soften. A host op on array data that is in none of them is an error.
-_COPIES = {"GpuFromHost", "HostFromGpu", "GpuToGpu"}
+COPIES = {"GpuFromHost", "HostFromGpu", "GpuToGpu"}
 _READS_SHAPE = {"Shape", "Shape_i"}
 _VIEWS = {"DimShuffle", "Reshape", "Flatten", "Rebroadcast", "Subtensor", "SpecifyShape", "Assert", "ViewOp",
           "DeepCopyOp", "OutputGuard", "ScalarFromTensor", "TensorFromScalar", "Contiguous", "CpuContiguous",
@@ -73,7 +73,7 @@ class Placement:
         return {place: places.count(place) for place in PLACES}
 
     def _held(self, variable: Variable) -> int:
-        if variable.is_scalar:
+        if variable.is_scalar or variable.is_small_constant:
             return SHAPES
         if variable in self._holds:
             return self._holds[variable]
@@ -90,7 +90,7 @@ class Placement:
             on_gpu = any(variable.on_gpu for variable in node.inputs + node.outputs)
             if node.inner is not None:
                 self._container(node, on_gpu, in_loop)
-            elif node.op in _COPIES:
+            elif node.op in COPIES:
                 self._copy(node, in_loop)
             elif on_gpu:
                 self.place[node] = BOOKKEEPING if node.op in _READS_SHAPE else GPU
@@ -103,15 +103,15 @@ class Placement:
 
     def _result(self, node: Node) -> int:
         """What the node's outputs hold, wherever it runs."""
-        op = node.op[3:] if node.op.startswith("Gpu") and node.op not in _COPIES else node.op
+        op = node.op[3:] if node.op.startswith("Gpu") and node.op not in COPIES else node.op
         arrays = {self._held(variable) for variable in node.inputs} - {SHAPES}
         integer = all(output.is_integer or output.is_scalar for output in node.outputs)
         if op in _READS_SHAPE:
             return SHAPES
-        if op in _COPIES or op in _VIEWS:
+        if op in COPIES or op in _VIEWS:
             return max(arrays | {SHAPES})
         if not arrays:
-            return SHAPES if integer or op in _FILLS or op in _CHEAP else DATA
+            return SHAPES if _is_bookkeeping(node, op) else DATA
         casts = op == "Elemwise" and node.scalar_ops <= _CASTS
         if arrays == {INTEGERS}:
             if casts or op in _REARRANGES:
@@ -178,7 +178,7 @@ class Placement:
         self.place[node] = CPU
         arrays = [variable for variable in node.inputs if not variable.is_scalar]
         upstream = [self._made_by[variable].whole() for variable in arrays if variable in self._made_by]
-        follows = bool(upstream) and node.op in MOVABLE and self._only_follows(arrays)
+        follows = bool(upstream) and node.op in MOVABLE and self._only_follows(node, arrays)
         if not upstream:
             upstream = [Stretch(in_loop)]
             self._stretches.append(upstream[0])
@@ -192,7 +192,7 @@ class Placement:
                 stretch.is_label_work = False
         self._made_by.update(dict.fromkeys(node.outputs, stretch))
 
-    def _only_follows(self, arrays: List[Variable]) -> bool:
+    def _only_follows(self, node: Node, arrays: List[Variable]) -> bool:
         """Whether a movable op that reads host work has no reason of its own to be on the host."""
         if self._backend == OLD and any(
             variable.dtype != "float32"
@@ -201,12 +201,23 @@ class Placement:
             for variable in arrays
         ):
             return True  # it was handed a type that this backend cannot hold
+        if node.op in ("All", "Any") or (node.op in PRODUCTS and len({each.dtype for each in arrays}) > 1):
+            return False
         return all(
             variable in self._made_by
             or self._held(variable) != DATA
             or (variable not in self._from_gpu and variable.rank < 2)
             for variable in arrays
         )
+
+
+def _is_bookkeeping(node: Node, op: str) -> bool:
+    """Whether an op that reads only shapes and scalars also makes nothing more."""
+    rank = max(0 if output.is_scalar else output.rank or 2 for output in node.outputs)
+    integer = all(output.is_integer for output in node.outputs if not output.is_scalar)
+    if op == "Elemwise":  # a mask may be a matrix, but a table of floats is work
+        return rank < 2 or integer or node.scalar_ops <= _CASTS | _COMPARISONS | {"Second"}
+    return rank == 0 or op in _FILLS or op in _CHEAP or (rank == 1 and integer and op != "FromFunctionOp")
 
 
 def _merged(stretches: List[Stretch]) -> Stretch:

@@ -9,7 +9,7 @@ import theano
 from .. import theanos
 from ..patching import Patches
 from . import standin
-from .walk import Node, in_order, walk
+from .walk import Node, rebuilt, walk
 
 
 class PassFailed(Exception):
@@ -61,6 +61,7 @@ def place(inputs: List[Any], outputs: List[Any], mode: Any, cudnn: bool) -> Tupl
     with Patches() as patches:
         standin.install(patches, [None], lambda: cudnn)
         _fold_in_python(patches)
+        patches.set(vars(type(theano.config))["compute_test_value"], "val", "off")  # the stand-in has no values
         # These passes raise at a legacy convolution. Left on the host, it gets a finding with its line.
         for passes in (theano.gpuarray.opt.gpu_optimizer, theano.gpuarray.opt.gpu_optimizer2):
             if "local_gpua_error_convop" in passes._names:
@@ -118,9 +119,7 @@ def _with_parameters_on_gpu(inputs: List[Any], outputs: List[Any]) -> Tuple[List
             on_gpu[variable] = backend.GpuArrayType(variable.dtype, variable.broadcastable)(variable.name)
             replaced[variable] = backend.basic_ops.host_from_gpu(on_gpu[variable])
     results = [spec.variable for spec in outputs] + [spec.update for spec in inputs if spec.update is not None]
-    for node in in_order(results):
-        copy = node.clone_with_new_inputs([replaced.get(variable, variable) for variable in node.inputs])
-        replaced.update(zip(node.outputs, copy.outputs))
+    replaced = rebuilt(results, replaced)
 
     def moved(spec: Any) -> Any:
         update: Optional[Any] = replaced.get(spec.update, spec.update)

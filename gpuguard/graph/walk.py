@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import re
-from typing import Any, Callable, Dict, FrozenSet, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from .. import theanos
 
@@ -11,6 +11,7 @@ INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
 
 # Every other type that has no shape, such as random state, sparse matrices and lists, holds array data.
 _SMALL_TYPES = ("Scalar", "SliceType", "NoneTypeT", "CDataType", "GpuContextType")
+_FEW = 16
 _NONE: FrozenSet[str] = frozenset()
 _single_names: Dict[str, FrozenSet[str]] = {}  # shared, since most nodes of a large graph are element-wise
 
@@ -30,6 +31,11 @@ class Variable:
             self.is_scalar = self.rank == 0
         else:
             self.is_scalar = type_name in _SMALL_TYPES or (origin == CONSTANT and not dtype)
+
+    @property
+    def is_small_constant(self) -> bool:
+        """A few weights or thresholds, which are no more array data than scalars are."""
+        return self.origin == CONSTANT and getattr(getattr(self.source, "data", None), "size", _FEW + 1) <= _FEW
 
     @property
     def is_integer(self) -> bool:
@@ -142,6 +148,16 @@ def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, V
             ]
         nodes.append(node)
     return nodes
+
+
+def rebuilt(outputs: List[Any], replaced: Dict[Any, Any], skipped: Iterable[str] = ()) -> Dict[Any, Any]:
+    """Each variable's counterpart in a copy of the graph, with some replaced and the `skipped` ops left out."""
+    copies = dict(replaced)
+    for node in in_order(outputs):
+        inputs = [copies.get(variable, variable) for variable in node.inputs]
+        is_skipped = type(node.op).__name__ in skipped
+        copies.update(zip(node.outputs, inputs if is_skipped else node.clone_with_new_inputs(inputs).outputs))
+    return copies
 
 
 def in_order(outputs: List[Any]) -> List[Any]:

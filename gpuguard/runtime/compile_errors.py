@@ -125,14 +125,4 @@ def _finding(name: str, node: Any, output: str, error: Exception, saved: Optiona
     )
     place = (lines.of_node(node) if node else None) or frames.caller()
     verb = "compiled, but cannot be loaded" if isinstance(error, ImportError) else "failed to compile"
-    return Finding(
-        "compile-failed",
-        ERROR,
-        f"{name} {verb}",
-        "\n".join(why),
-        cure,
-        op=name if node else None,
-        file=place.file,
-        line=place.line,
-        source=place.source,
-    )
+    return Finding("compile-failed", ERROR, f"{name} {verb}", "\n".join(why), cure, op=name if node else None, at=place)

@@ -9,7 +9,8 @@ from .. import policy, theanos
 from ..findings import ERROR, Finding, Report
 from ..graph import lines
 from ..graph.checking import Origin, own_compiles
-from ..graph.walk import in_order, node_of
+from ..graph.placement import COPIES
+from ..graph.walk import in_order, node_of, rebuilt
 from ..settings import Settings
 from ..startup.state import state
 from . import replay
@@ -81,18 +82,7 @@ def _investigate(function: Any, origin: Origin, saved: replay.Snapshot, message:
     if node is not None:
         message += f"; {node_of(node)} was the first to produce one"
     place = (lines.of_node(node) if node is not None else None) or origin.place
-    file, line, source = place or (None, None, None)
-    return Finding(
-        "nan",
-        ERROR,
-        message,
-        why,
-        cure,
-        op=type(node.op).__name__ if node is not None else None,
-        file=file,
-        line=line,
-        source=source,
-    )
+    return Finding("nan", ERROR, message, why, cure, op=type(node.op).__name__ if node is not None else None, at=place)
 
 
 def _compare_with_cpu(function: Any, origin: Origin) -> Any:
@@ -175,10 +165,7 @@ def _search_on_cpu(function: Any, origin: Origin) -> Optional[_Culprit]:
     results = [spec.variable for spec in source.outputs] + [
         spec.update for spec in source.inputs if spec.update is not None
     ]
-    for node in in_order(results):
-        inputs = [on_host.get(variable, variable) for variable in node.inputs]
-        is_copy = type(node.op).__name__ in ("HostFromGpu", "GpuFromHost", "GpuToGpu")
-        on_host.update(zip(node.outputs, inputs if is_copy else node.clone_with_new_inputs(inputs).outputs))
+    on_host = rebuilt(results, on_host, skipped=COPIES)
     mode = theano.compile.mode.get_mode(source.mode).excluding("fusion", "inplace")
     with own_compiles, theanos.gpu_passes(None):
         inputs = [theano.In(on_host.get(spec.variable, spec.variable)) for spec in source.inputs]

@@ -49,14 +49,7 @@ def _refuse(name: str, load: imports.Load) -> None:
         message = "this imports `theano.sandbox.cuda`, which Theano 1.0 removed"
         cure = "use " + "\nand ".join(_equivalents(place))
     finding = Finding(
-        "old-backend-import",
-        ERROR,
-        message,
-        "`theano.gpuarray` has replaced the old backend",
-        cure,
-        file=place.file,
-        line=place.line,
-        source=place.source,
+        "old-backend-import", ERROR, message, "`theano.gpuarray` has replaced the old backend", cure, at=place
     )
     raise blend(BackendError, ImportError)(Report([finding], checked=False))
 

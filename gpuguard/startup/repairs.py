@@ -79,7 +79,7 @@ def after_theano(install: theanos.Install) -> None:
     _before("lasagne.layers.pool", _restore_downsample)
     _before("keras.callbacks", _restore_collections)
     _before("pylearn2.utils", _restore_six)
-    if install.series >= (1, 0):
+    if not install.has_old_backend:
         imports.around("pylearn2.space", _lend_gpu_type)
 
 

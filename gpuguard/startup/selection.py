@@ -42,7 +42,12 @@ def choose(
         return Choice(NEW, "cpu", origin, [], [_chose_cpu(config, options, origin)])
 
     asked = options.backend if options.backend != "auto" else theanos.backend_of(device) if device else NEW
-    if asked == OLD and options.backend == OLD and install and (install.series >= (1, 0) or "opencl" in (device or "")):
+    if (
+        asked == OLD
+        and options.backend == OLD
+        and install
+        and (not install.has_old_backend or "opencl" in (device or ""))
+    ):
         found = [
             Finding(
                 "backend-unavailable",
@@ -57,7 +62,7 @@ def choose(
     if options.backend == "auto" and install and not config.get("contexts") and "opencl" not in (device or ""):
         other = NEW if asked == OLD else OLD
         obstacle = _obstacle(asked, install, config, driver)
-        is_gone = asked == OLD and install.series >= (1, 0)
+        is_gone = asked == OLD and not install.has_old_backend
         if obstacle and (is_gone or not _obstacle(other, install, config, driver)):
             backend = other
             if device:
@@ -81,8 +86,8 @@ def _renamed(device: str, backend: str) -> str:
 def _obstacle(backend: str, install: Install, config: Configuration, driver: Callable[[], Driver]) -> str:
     """Why a backend plainly cannot work here, from files alone."""
     if backend == NEW:
-        return "" if install.series >= (1, 0) else "".join(each.message for each in stack.pygpu_release(install))
-    if install.series >= (1, 0):
+        return "".join(each.message for each in stack.pygpu_release(install)) if install.has_old_backend else ""
+    if not install.has_old_backend:
         return f"Theano {install.version} no longer has the old backend"
     nvcc = libraries.find_nvcc(config)
     if nvcc is None:

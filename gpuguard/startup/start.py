@@ -109,7 +109,7 @@ def adopt(theano: Any) -> None:
             sys.stderr.write(f"gpuguard: {stack.obstacles(install, False)[0]}\n")
         return
     state.options, state.cpu_reason = options, imported_too_late()
-    state.uses_old_backend = install.series < (0, 9) or theano.config.device.startswith("gpu")
+    state.uses_old_backend = not install.has_new_backend or theano.config.device.startswith("gpu")
     _watch_compilers()
     _guard(install, theano, options)
     if state.backend():
@@ -160,9 +160,9 @@ def _flags(
 def _record(
     install: theanos.Install, config: configuration.Configuration, choice: selection.Choice, options: Settings
 ) -> None:
-    state.options, state.pid = options, os.getpid()
+    state.options = options
     state.cpu_reason = choice.cpu_reason
-    state.uses_old_backend = install.series < (0, 9) or choice.backend == theanos.OLD
+    state.uses_old_backend = not install.has_new_backend or choice.backend == theanos.OLD
     state.context_names = [pair.partition("->")[0].strip() for pair in config.get("contexts").split(";") if pair]
     if options.predict is True:
         state.predicted_device = choice.device or "cuda0"
@@ -207,7 +207,7 @@ def _guard(install: theanos.Install, theano: Any, options: Settings) -> None:
     state.theano, state.is_loaded = theano, True
     if options.repairs:
         repairs.after_theano(install)
-    if install.series >= (1, 0):
+    if not install.has_old_backend:
         old_imports.install()
     imports.around("theano.gpuarray", _import_gpuarray)
     state.follow_settings()
@@ -246,6 +246,7 @@ def _watch_for_forks() -> None:
     def in_child(*unused: Any) -> None:
         wrap(state.theano.compile.function_module.Function, "__call__", call)
 
+    state.pid = os.getpid()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=in_child)
     else:

@@ -17,7 +17,7 @@ class State:
     def __init__(self) -> None:
         self.theano: Any = None  # kept even when its import raises, since it cannot be imported twice
         self.is_loaded = False
-        self.pid = os.getpid()
+        self.pid: Optional[int] = None  # the process that started the GPU
         self.options: Optional[Settings] = None  # those that it started with
         self.findings: List[Finding] = []  # repairs, and the other notes of start-up
         self.failure: Optional[Tuple[List[Finding], Optional[BaseException]]] = None
@@ -74,6 +74,7 @@ class State:
         ]
 
     def refuse_forked_child(self) -> None:
+        self.pid = self.pid or os.getpid()
         if os.getpid() != self.pid:
             place = frames.caller()
             finding = Finding(
@@ -82,9 +83,7 @@ class State:
                 "this worker was forked after its parent had started the GPU",
                 "a GPU context does not survive `fork`",
                 'start workers with `multiprocessing.get_context("spawn")`, or import Theano only inside the worker',
-                file=place.file,
-                line=place.line,
-                source=place.source,
+                at=place,
             )
             policy.enforce(Report([finding], checked=False), settings.current())
 
@@ -119,9 +118,7 @@ class State:
                 f"`{late[0]}` cannot be set once Theano is imported",
                 "Theano starts its device while it is imported",
                 "call `gpuguard.configure` before anything imports Theano",
-                file=place.file,
-                line=place.line,
-                source=place.source,
+                at=place,
             )
             raise policy.error_for(Report([finding], checked=False), finding)
 

@@ -223,8 +223,9 @@ def of_failed_start(
         and not (errors_in(facts) and each.why.startswith("candidates"))
     ]
     errors = confirmed + root_cause_first(unconfirmed + [each for each in errors_in(facts) if each not in confirmed])
-    if not errors:
-        errors = [
+    # A failed start of the backend is logged. An exception out of the import may have nothing to do with CUDA.
+    if not errors or (not told and not state.is_loaded):
+        errors[:0] = [
             Finding(
                 "start-failed",
                 ERROR,

@@ -88,6 +88,14 @@ def _not_found(missing: Missing, survey: Survey) -> Finding:
             opener,
             "install a CUDA toolkit, and put its lib64 folder on LD_LIBRARY_PATH",
         )
+    if survey.backend == OLD and name.endswith(".so") and os.path.basename(copy.path) == name:
+        return Finding(
+            "library-not-found",
+            ERROR,
+            f"{name} is installed, as {copy.path}, but the linker cannot find it",
+            f"it is not in nvcc's toolkit, {survey.nvcc_root}, and the linker does not search {copy.origin}",
+            f"add {os.path.dirname(copy.path)} to LIBRARY_PATH",
+        )
     if os.path.basename(copy.path) != name:
         return Finding(
             "library-not-found",

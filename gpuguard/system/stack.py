@@ -85,7 +85,7 @@ def obstacles(install: Optional[Install], uses_gpuarray: bool) -> List[Finding]:
                 pip('install "numpy<2"'),
             )
         )
-    if uses_gpuarray and install.series >= (0, 9) and imports.location("pkg_resources") is None:
+    if uses_gpuarray and install.has_new_backend and imports.location("pkg_resources") is None:
         found.append(
             unsupported(
                 "Theano needs `pkg_resources`, which is not installed",
