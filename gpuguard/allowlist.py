@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any, Iterable, List, Optional, Tuple
 
-from .compat import STRING_TYPES, native
+from .compat import STRING_TYPES, native, utf8
 from .findings import Finding
 from .rules import RULES
 
@@ -66,11 +66,16 @@ def accepts(
 
 
 def _is_same_file(named: str, path: str) -> bool:
-    return (os.sep + os.path.abspath(path)).endswith(os.sep + os.path.normpath(named))
+    return utf8(os.sep + os.path.abspath(path)).endswith(utf8(os.sep + os.path.normpath(named)))
 
 
 def _code(text: str) -> str:
     return " ".join(re.sub(r"(^|\s)#.*", "", text).split())
+
+
+def _without_comment(line: str) -> str:
+    site = re.match(r"[^#].*?\.py: [\w-]+: ", line)  # a path may hold a `#`
+    return site.group() + _code(line[site.end() :]) if site else _code(line)
 
 
 def find_file() -> Optional[str]:
@@ -93,7 +98,7 @@ def nearest_file(folder: str) -> Optional[str]:
 def read_file(path: str) -> Tuple[str, ...]:
     try:
         with io.open(path, encoding="utf-8-sig") as file:
-            lines = [_code(native(line)) for line in file]
+            lines = [_without_comment(native(line).strip()) for line in file]
     except (EnvironmentError, UnicodeError) as error:
         raise ValueError(f"{path} cannot be read as UTF-8 text: {error}")
     found = []
@@ -120,6 +125,6 @@ def add_to_file(path: str, findings: Iterable[Finding]) -> List[str]:
                 added.append(entry)
     if added:
         text = ("\n" if exists else _HEADER) + "".join(entry + "\n" for entry in added)
-        with io.open(path, "a", encoding="utf-8") as stream:
-            stream.write(text.decode("utf-8", "replace") if isinstance(text, bytes) else text)
+        with io.open(path, "ab") as stream:
+            stream.write(utf8(text))
     return added

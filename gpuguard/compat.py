@@ -16,6 +16,11 @@ def native(text: Any) -> str:
     return text.encode("utf-8") if PY2 else text.decode("utf-8", "replace")
 
 
+def utf8(text: Any) -> bytes:
+    """Bytes, in which a file name that the locale could not decode is whole again."""
+    return text if isinstance(text, bytes) else text.encode("utf-8", "strict" if PY2 else "surrogateescape")
+
+
 def caused_by(error: Error, cause: Optional[BaseException]) -> Error:
     """`raise caused_by(a, b)` is `raise a from b`."""
     error.__cause__ = cause

@@ -42,7 +42,8 @@ class Finding:
     ) -> None:
         self.rule, self.severity, self.message, self.why, self.help = rule, severity, message, why, help
         self.op, self.ops = op, list(ops or ([op] if op else []))
-        self.file, self.line, self.source = at or (file, line, None)
+        place: Any = at or (file, line, None)
+        self.file, self.line, self.source = place
         self.accept = list(accept or ())
         self.share: Optional[float] = None
         self._sites: List[Tuple[str, str, str]] = []  # (file, op or rule, source) of each cause, for `--accept`

@@ -9,11 +9,13 @@ import threading
 from typing import Any, Callable, List, Optional
 
 from . import allowlist, hook, ledger, policy, script, settings
+from .compat import utf8
 from .errors import GpuGuardError
 from .findings import ERROR, NOTE, Finding, Report, errors_in
 from .render import text
 
 _CANNOT_RUN = "stopped, because a function with GPU ops built by name cannot run on the CPU"
+_exit_now = os._exit
 
 
 class _Stop(BaseException):
@@ -24,10 +26,12 @@ class Run:
     def __init__(self, arguments: Any, options: settings.Layer) -> None:
         self._arguments, self._pid, self._calls = arguments, os.getpid(), 0
         self._ending = ""  # why gpuguard ended the script
-        self._skipped: Optional[Report] = None
+        self._skipped: Optional[Report] = None  # that of a function which cannot run on the CPU
         self._shown: Optional[Report] = None  # that of the error which ended the script
-        # The script may change the working folder.
+        self._status: Optional[int] = None  # once the run is closed
+        # The script may change the working folder, and replace or close its streams.
         self._html = arguments.html and os.path.abspath(arguments.html)
+        self._stderr, self._stdout = os.dup(2), os.dup(1) if arguments.json else None
         allow_file = allowlist.find_file() or allowlist.nearest_file(os.path.dirname(arguments.script))
         self._allow_file = os.path.abspath(allow_file or allowlist.FILE_NAME)
         if arguments.accept:
@@ -45,34 +49,50 @@ class Run:
         ledger.join()
         hook.listeners.append(self._watch)
         hook.refuse_call = self._refuse_call
-        self._stdout = os.dup(1) if arguments.json else None
+        vars(os)["_exit"] = lambda status: _exit_now(self._close(status))
         if arguments.json:  # standard output is for the JSON alone
             os.dup2(2, 1)
 
     def execute(self) -> int:
-        status = 0
+        status = self._run_script()
+        if not self._ending:
+            script.finish()
+        elif script.abandon():
+            _exit_now(self._close(status))
+        return self._close(status)
+
+    def _run_script(self) -> int:
         try:
             script.run(self._arguments.script, self._arguments.arguments)
-            for thread in threading.enumerate():
-                if not thread.daemon and thread is not threading.current_thread() and "executor" not in _kind(thread):
-                    thread.join()
         except _Stop:
             pass
         except SystemExit as exit:
-            status = exit.code if isinstance(exit.code, int) else int(exit.code is not None)
-            if exit.code is not None and not isinstance(exit.code, int):
-                sys.stderr.write(f"{exit.code}\n")
+            if exit.code is None or isinstance(exit.code, int):
+                return exit.code or 0
+            sys.stderr.write(f"{exit.code}\n")
+            return 1
         except GpuGuardError as error:
-            status, self._shown = 1, error.report
-            sys.stderr.write(f"gpuguard.{type(error).__name__}: {error}\n")
+            self._shown = error.report
+            self._say(f"gpuguard.{type(error).__name__}: {error}")
+            return 1
         except BaseException as error:
-            status, finding = 130 if isinstance(error, KeyboardInterrupt) else 1, script.python_2_finding(error)
+            finding = script.python_2_finding(error)
             if finding:
                 self._shown = Report([finding], checked=False)
-                sys.stderr.write(f"{finding}\n")
+                self._say(str(finding))
             else:
                 script.print_traceback()
-        return self._close(status) if os.getpid() == self._pid else status
+            return 130 if isinstance(error, KeyboardInterrupt) else 1
+        return 0
+
+    def _say(self, words: str) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except (AttributeError, ValueError, EnvironmentError):
+                pass
+        with io.open(self._stderr, "wb", closefd=False) as stderr:
+            stderr.write(utf8(words + "\n"))
 
     def _watch(self, function: Any, is_librarys_eval: bool) -> None:
         if self._arguments.stop_after or settings.current().predict:
@@ -84,9 +104,10 @@ class Run:
         if self._ending or self._skipped:
             self._stop(self._ending or _CANNOT_RUN)
         results = run()
-        self._calls += counts and os.getpid() == self._pid
-        if self._calls == self._arguments.stop_after and counts and os.getpid() == self._pid:
-            self._stop(_CANNOT_RUN if self._skipped else f"stopped after {text.count(self._calls, 'call')}")
+        if counts and os.getpid() == self._pid:
+            self._calls += 1
+            if self._calls == self._arguments.stop_after:
+                self._stop(_CANNOT_RUN if self._skipped else f"stopped after {text.count(self._calls, 'call')}")
         return results
 
     def _refuse_call(self, report: Report, returns_nothing: bool) -> None:
@@ -98,11 +119,19 @@ class Run:
     def _stop(self, reason: str) -> None:
         was_caught, self._ending = bool(self._ending), reason
         if was_caught or threading.current_thread().name != "MainThread":
-            os._exit(self._close(0))
+            script.abandon()
+            _exit_now(self._close(0))
         raise _Stop()
 
     def _close(self, status: int) -> int:
-        sys.stdout.flush()
+        """The run's exit status. Only the first call, and only in the process that began the run, reports."""
+        if os.getpid() != self._pid:
+            return status
+        if self._status is None:
+            self._status = self._report(status)
+        return self._status
+
+    def _report(self, status: int) -> int:
         entries = ledger.read(self._ledger)
         os.remove(self._ledger)
         reports = [entry.report for entry in entries]
@@ -111,22 +140,31 @@ class Run:
         if self._shown and shown not in [report.to_dict() for report in reports]:
             reports.append(self._shown)
         checked = [report for report in reports if report.checked and report.counts]
-        findings = [finding for report in reports for finding in report.findings]
-        last = [
-            Finding(each.rule, NOTE, each.message, each.why, each.help, at=(each.file, each.line, each.source))
-            for each in (self._skipped.findings if self._skipped else [])
-        ]
+        last = self._skipped.findings if self._skipped else []
+        for finding in last:
+            finding.severity = NOTE  # the prediction was made, and that was the task
         if not checked and not status and not caught:
-            last += policy.unaccepted([_nothing_checked()], settings.current())
+            last = last + policy.unaccepted([_nothing_checked()], settings.current())
+        reports += [Report(last)] if last else []
+        findings = [finding for report in reports for finding in report.findings]
 
-        for report in {str(report): report for report in caught}.values():
-            sys.stderr.write(f"gpuguard: this error was caught, or raised in a child process: {report}\n\n")
+        for words in sorted({str(report) for report in caught}):
+            self._say(f"gpuguard: this error was caught, or raised in a thread or a child process: {words}\n")
         if last:
-            sys.stderr.write(text.findings(last) + "\n\n")
-        summary = self._summary(checked, findings + last)
-        sys.stderr.write(f"gpuguard: {summary}\n")
-        self._write_results(summary, reports + ([Report(last)] if last else []), checked)
-        sys.stderr.flush()
+            self._say(text.findings(last) + "\n")
+        summary = self._summary(checked, findings)
+        self._say(f"gpuguard: {summary}")
+        if self._arguments.accept:
+            added = allowlist.add_to_file(self._allow_file, [each for each in findings if each.severity != NOTE])
+            self._say(f"gpuguard: added {text.count(len(added), 'line')} to {self._allow_file}")
+        if self._html:
+            from .render import page
+
+            with io.open(self._html, "wb") as file:
+                file.write(utf8(page.page(f"gpuguard run {self._arguments.script}", summary, reports)))
+        if self._stdout is not None:
+            with io.open(self._stdout, "wb") as file:
+                file.write(utf8(json.dumps(_as_one(reports, checked), indent=2) + "\n"))
         return status or int(bool(caught or errors_in(last)))
 
     def _summary(self, checked: List[Report], findings: List[Finding]) -> str:
@@ -139,54 +177,27 @@ class Run:
             + (f"; {ending}" if ending else "")
         )
 
-    def _write_results(self, summary: str, reports: List[Report], checked: List[Report]) -> None:
-        findings = [finding for report in reports for finding in report.findings]
-        if self._arguments.accept:
-            added = allowlist.add_to_file(self._allow_file, [each for each in findings if each.severity != NOTE])
-            sys.stderr.write(f"gpuguard: added {text.count(len(added), 'line')} to {self._allow_file}\n")
-        if self._html:
-            from .render import page
 
-            html: Any = page.page(f"gpuguard run {self._arguments.script}", summary, reports)
-            with io.open(self._html, "wb") as file:
-                file.write(html if isinstance(html, bytes) else html.encode("utf-8"))
-        if self._stdout is not None:
-            whole = Report(
-                findings,
-                checked=bool(checked),
-                predicted=any(each.predicted for each in checked),
-                device=checked[0].device if checked else None,
-            )
-            whole.counts = {
-                place: sum(each.counts[place] for each in checked) for place in (checked[0].counts if checked else ())
-            }
-            whole.gpu_ops = sorted({op for each in checked for op in each.gpu_ops})
-            result = whole.to_dict()
-            result["functions"] = [report.to_dict() for report in reports if report.function]
-            with os.fdopen(self._stdout, "w") as output:
-                output.write(json.dumps(result, indent=2) + "\n")
-
-
-def _kind(thread: threading.Thread) -> str:
-    """An executor's idle threads end only when the interpreter does."""
-    return (thread.name + type(thread).__name__).lower()
+def _as_one(reports: List[Report], checked: List[Report]) -> Any:
+    whole = Report([finding for report in reports for finding in report.findings], checked=bool(checked))
+    if checked:
+        whole.predicted, whole.device = any(each.predicted for each in checked), checked[0].device
+        whole.counts = {place: sum(each.counts[place] for each in checked) for place in checked[0].counts}
+        whole.gpu_ops = sorted({op for each in checked for op in each.gpu_ops})
+    result = whole.to_dict()
+    result["functions"] = [report.to_dict() for report in reports if report.function]
+    return result
 
 
 def _nothing_checked() -> Finding:
     successors = [name for name in ("aesara", "pytensor") if name in sys.modules]
-    why = (
-        f"the script uses {successors[0]}, which is not guarded"
-        if successors and "theano" not in sys.modules
-        else "the script never imported Theano"
-        if "theano" not in sys.modules
-        else "the level is `off`"
-        if settings.current().level == "off"
-        else "the script compiled none, or Theano was on the CPU"
-    )
-    return Finding(
-        "nothing-checked",
-        ERROR,
-        "no function was checked",
-        why,
-        "give the script the arguments that make it compile; without a GPU, add `--predict`",
-    )
+    cure = "give the script the arguments that make it compile"
+    if "theano" not in sys.modules and successors:
+        why, cure = f"the script uses {successors[0]}, which is not guarded", ""
+    elif "theano" not in sys.modules:
+        why = "the script never imported Theano"
+    elif settings.current().level == "off":
+        why, cure = "the level is `off`", "use `--level warn`, which stops nothing"
+    else:
+        why, cure = "the script compiled none, or Theano was on the CPU", cure + "; without a GPU, add `--predict`"
+    return Finding("nothing-checked", ERROR, "no function was checked", why, cure)

@@ -1,9 +1,11 @@
 """Run a script as `python script.py` would."""
 
+import atexit
 import io
 import os
 import re
 import sys
+import threading
 import traceback
 import types
 from typing import List, Optional
@@ -16,6 +18,7 @@ _PYTHON_2_SYNTAX = (
     r"""\s*(print\s+[^\s(=]|print\s*>>|exec\s+[\w"']|except\s+[\w.(), ]+,\s*\w+\s*:|raise\s+\w+\s*,)|"""
     r""".*(\bur["']|\b\d+L\b|<>|`.+`|\b0\d+\b|\blambda\s*\(|\bdef\s+\w+\s*\((.*,\s*)?\()|.*:\s*print\s+[^\s(=]"""
 )
+_STRING_OR_COMMENT = r"""'[^']*'|"[^"]*"|#.*"""
 _PYTHON_2_NAMES = (
     "cPickle",
     "cStringIO",
@@ -51,6 +54,21 @@ def run(path: str, arguments: List[str]) -> None:
     eval(code, vars(main))
 
 
+def finish() -> None:
+    """What Python does when a script's last line has run: wait for its threads, then call its exit handlers."""
+    shut_down = vars(threading)["_shutdown"]
+    vars(threading)["_shutdown"] = lambda: None  # Python calls it again, and it is not made for that
+    shut_down()
+    atexit._run_exitfuncs()
+
+
+def abandon() -> bool:
+    """End the script's worker processes. Returns whether it has threads that Python would wait for."""
+    for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+        child.terminate()
+    return any(not thread.daemon and thread is not threading.current_thread() for thread in threading.enumerate())
+
+
 def print_traceback() -> None:
     """The script's frames only, as Python would print them."""
     kind, error, trace = sys.exc_info()
@@ -69,7 +87,7 @@ def python_2_finding(error: BaseException) -> Optional[Finding]:
         if (
             not isinstance(error, TabError)
             and "Missing parentheses" not in str(error)
-            and not re.match(_PYTHON_2_SYNTAX, text)
+            and not re.match(_PYTHON_2_SYNTAX, re.sub(_STRING_OR_COMMENT, '""', text))
         ):
             return None
     else:

@@ -63,6 +63,8 @@ MENDED += [
     GOOD.replace("[global]\n", ""),
     GOOD.replace("float32", "Float32"),
     GOOD + "force_device = yes\n",
+    GOOD + "mode = fast_run\n",
+    GOOD + "[dnn]\nenabled = no\n",
     GOOD.encode() + b"# caf\xe9\n",
 ]
 
@@ -99,6 +101,7 @@ def test_a_plain_meaning_is_followed_with_a_warning_unless_repairs_are_off(read,
         ("[dnn]\nconv.algo_fwd = none\n", "", "write `algo_fwd` under `[dnn.conv]`"),
         ("[global]\ndevise = cuda\n", "", "write `device` under `[global]`"),
         ("[nvcc]\nnvcc.flags = -O3\n", "", "`flags` under `[nvcc]`"),
+        ("\n[global] device=cuda\n", "", "a line of its own"),
         (None, "floatx=float32", "write `floatX`"),
         (None, "cuda0", "write `device=cuda0`"),
         (None, r"base_compiledir=C:\a\b", "write paths with `/`"),

@@ -89,7 +89,9 @@ def test_incident_two_toolkits_and_a_star(machine, cuda):
 def test_incident_settings_in_the_wrong_place(machine):
     sandbox = machine("8.0", "old")
     sandbox.write("home/.theanorc", "[blas]\nblas.ldflags = -lblas\n[nvcc]\nnvcc.flags = -D_FORCE_INLINES\n")
-    assert [(each["line"], each["help"]) for each in sandbox.diagnose().findings()] == [
+    result = sandbox.diagnose(flags="nvcc.fastmath=True")
+    assert "THEANO_FLAGS" in result.finding("fastmath-pow")["message"]
+    assert [(each["line"], each["help"]) for each in result.findings()[:-1]] == [
         (2, "write `ldflags` under `[blas]`"),
         (4, "write `flags` under `[nvcc]`"),
     ]
@@ -329,3 +331,19 @@ def test_doctor_without_theano(sandbox):
 def test_doctor_catches_a_device_that_computes_nothing(sandbox, cuda):
     result = cuda.install(sandbox).gpuguard("doctor", "--json")
     assert result.status == 1 and rules(result) == [("error", "wrong-arithmetic")] * 4, result
+
+
+def test_a_lone_link_to_cublas_loses_its_companion(machine, cuda):
+    sandbox = machine()
+    companion = library(sandbox.folder / "real", "cublasLt", "13", "13")
+    real = library(sandbox.folder / "real", "cublas", "13", "13", options=["-Wl,--no-as-needed", str(companion)])
+    (sandbox.folder / "links").mkdir()
+    (sandbox.folder / "links" / "libcublas.so").symlink_to(real)
+    sandbox.add_to_path("LD_LIBRARY_PATH", sandbox.folder / "links")
+    assert str(companion) in sandbox.diagnose().finding("library-not-found")["message"]
+
+
+def test_a_folder_that_the_user_named_is_never_offered_for_deletion(machine, cuda):
+    sandbox = machine()
+    module(sandbox.folder / "tmp1/m.so", cuda.toolkit("7.5") / "lib64/libcudart.so")
+    assert "rm " not in sandbox.diagnose(flags="compiledir=.").finding("stale-cache")["help"]

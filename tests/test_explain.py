@@ -1,3 +1,4 @@
+import html
 import io
 import os
 import quopri
@@ -63,6 +64,11 @@ MESSAGES = [
     ("unsupported-stack", "NoSectionError: No section: 'blas'\nhas no attribute 'blas_opt_info'"),
     ("unsupported-stack", "module 'numpy' has no attribute 'bool'"),
     ("fastmath-pow", "fastmath = True\nEpoch 3 loss: nan"),
+    ("gpus-taken", "cuMemAlloc: CUDA_ERROR_OUT_OF_MEMORY: out of memory"),
+    ("driver", "Failed to initialize NVML: Driver/library version mismatch"),
+    ("stale-cache", "ImportError: cannot import name 'inplace_increment'"),
+    ("cpu-function", "[Elemwise{exp,no_inplace}]\nUsed the cpu"),
+    ("unrecognised", "dlerror: libcudart.so.10.1: cannot open shared object file"),
     ("start-failed", "Could not initialize pygpu, support disabled\nSomethingNew"),
     ("harmless", "[GpuElemwise{exp}, HostFromGpu]\nUsed the cpu"),
     ("harmless", "Your cuDNN version is more recent than Theano"),
@@ -75,6 +81,8 @@ FORMS = {
         text, 47, initial_indent="> > ", subsequent_indent="> > "
     ).encode(),
     "quoted-printable": lambda text: quopri.encodestring(text.encode("ascii", "ignore")),
+    "escaped for HTML": lambda text: html.escape(text).encode(),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
     "from PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
 }
 

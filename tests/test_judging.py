@@ -60,7 +60,11 @@ CURES = {
     "cumsum": (lambda h: T.cumsum(h * mask, 1), "astype", lambda h: T.cumsum((h * mask).astype("float32"), 1)),
     "inverse": (lambda h: T.nlinalg.matrix_inverse(h), "to the result after it", lambda h: h),
     "loader": (lambda h: T.dot(load(h.shape[0]).astype("float32"), h), "`theano.tensor` ops", lambda h: T.dot(h, h)),
-    "table": (lambda h: T.exp(-(T.outer(ramp(h), ramp(h)) ** 2)), "on the GPU", lambda h: h * T.exp(-(ramp(h) ** 2))),
+    "table": (
+        lambda h: T.exp(ramp(h)[:, None] - ramp(h)),
+        "on the GPU",
+        lambda h: h * T.exp(ramp(h)[:, None] - ramp(h)),
+    ),
     "entropy": (lambda h: entropy(h, y), "one-hot targets", lambda h: entropy(h, T.eye(16)[y])),
     "python": (lambda h: flip(h) * h, "`theano.tensor` ops", lambda h: h[::-1] * h),
     "unknown": (lambda h: det(h), "to the result after it", lambda h: h),

@@ -118,6 +118,44 @@ def test_a_python_2_script_is_told_how_to_run(sandbox, code):
     assert result.status == 1 and "this is a Python 2 program" in result.err and "python=2.7" in result.err
 
 
-@pytest.mark.parametrize("code", ["def f(:", "import absent"])
+@pytest.mark.parametrize("code", ["def f(:", "f(1 +  # see `g`", "import absent"])
 def test_other_mistakes_are_not_blamed_on_python_2(sandbox, code):
     assert "Python 2" not in run(sandbox, code).err
+
+
+LATE = """
+import atexit, os, sys, threading
+def fall_back():
+    try:
+        theano.function([x], T.sort(x * w))
+    except Exception:
+        pass
+"""
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "fall_back(); os._exit(0)",
+        "atexit.register(fall_back)",
+        "sys.stdout.close(); sys.stderr = object(); fall_back()",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), fall_back())).start(); sys.exit(0)",
+    ],
+)
+def test_the_run_closes_only_when_the_program_has_ended(sandbox, ending):
+    result = run(sandbox, CLEAN + LATE + ending, "--predict", "--json")
+    assert result.status != 0 and "checked 2 functions" in result.err and not result.json["ok"], result
+
+
+@pytest.mark.parametrize("loader", ["threading.Thread", "multiprocessing.Process"])
+def test_stop_after_does_not_wait_for_a_data_loader(sandbox, loader):
+    start = f"import multiprocessing, threading, time\n{loader}(target=time.sleep, args=(3000,)).start()\n"
+    assert run(sandbox, CLEAN + start + LOOP % "Exception", "--predict", "--stop-after", "1").status == 0
+
+
+def test_accepting_in_an_awkward_folder_and_locale(sandbox):
+    script = sandbox.write("d\u00e9 #1/train.py", SORT)
+    for options in (["--accept"], []):
+        result = sandbox.gpuguard("run", "--predict", *options, script, LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0)
+        assert result.status == 0, result

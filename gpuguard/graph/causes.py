@@ -103,14 +103,14 @@ def explain(node: Node, target: Target) -> Tuple[str, str]:
         return f"the GPU form of {op} needs {_NEEDS_LIBRARY[op]}", _OUTSIDE
     if op in PICKS and getattr(getattr(node.source, "op", None), "set_instead_of_inc", False):
         return (
-            "Theano keeps assignment through several index arrays, as in `to_one_hot`, on the CPU",
-            "for one-hot rows use `T.eye(n)[y]`; otherwise assign into the flattened array",
+            "Theano keeps assignment through several index arrays on the CPU",
+            "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; "
+            "otherwise assign into the flattened array",
         )
     if op in PICKS:
         return (
             "Theano keeps indexing by several arrays, as in `p[T.arange(n), y]`, or its gradient on the CPU",
-            "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + y]`; "
-            "for `categorical_crossentropy`, pass one-hot targets",
+            "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + y]`",
         )
     if target.backend == OLD and (set(dtypes if op in MOVABLE else floats) - {"float32"}):
         other = ", ".join(dtype for dtype in dtypes if dtype != "float32")

@@ -9,7 +9,7 @@ import threading
 from typing import Any, Callable, List, Optional, Tuple
 
 from .. import frames, settings
-from ..compat import caused_by, native
+from ..compat import caused_by, native, utf8
 from ..errors import CompileError, blend
 from ..findings import ERROR, Finding, Report, errors_in
 from ..graph import lines
@@ -101,8 +101,7 @@ def _save(source: str, output: str, error: Exception) -> Optional[str]:
             parts.append(source)
         handle, path = tempfile.mkstemp(prefix="gpuguard-compile-", suffix=".txt")
         with os.fdopen(handle, "wb") as saved:
-            text: Any = "\n".join(native(part) for part in parts)
-            saved.write(text if isinstance(text, bytes) else text.encode("utf-8", "replace"))
+            saved.write(b"\n".join(utf8(part) for part in parts))
     except EnvironmentError:
         return None
     return path

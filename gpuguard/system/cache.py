@@ -27,8 +27,8 @@ _TOOLKIT_LIBRARY = r"lib(cudart|cublas|nvrtc)\.so\."
 def folders(config: Configuration) -> List[str]:
     """The caches that this Python may use."""
     if config.get("compiledir"):
-        return [os.path.expanduser(config.get("compiledir"))]
-    base = os.path.expanduser(config.get("base_compiledir") or "~/.theano")
+        return [os.path.abspath(os.path.expanduser(config.get("compiledir")))]
+    base = os.path.abspath(os.path.expanduser(config.get("base_compiledir") or "~/.theano"))
     names = sorted(_listing(base) or [])
     pythons = [re.search(r"-(\d+\.\d+\.\d+)[^-]*-(32|64)$", name) for name in names]
     return [
@@ -62,6 +62,8 @@ def check(folder: str, survey: Optional[Survey]) -> List[Finding]:
 
 
 def _purge(folder: str) -> str:
+    if not os.path.basename(folder).startswith("compiledir"):  # a folder that the user named may hold their own files
+        return f"point `compiledir` at an empty folder, in place of {folder}"
     return f"when no Theano program is running: rm -r {shell_quote(folder)}"
 
 

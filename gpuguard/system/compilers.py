@@ -108,6 +108,7 @@ def _rejected_compiler(survey: Survey, nvcc: str, release: Version) -> List[Find
     newest = int(own.group(1)) if own else toolkit.newest_gcc if toolkit else None
     if newest is None or compiler is None or compiler[1][:1] <= (newest,):
         return []
+    package = "g++-4.9" if newest == 4 else f"g++-{newest}"
     if "allow-unsupported-compiler" in survey.config.get("nvcc.flags") or "clang" in os.path.realpath(compiler[0]):
         return []
     return [
@@ -116,7 +117,7 @@ def _rejected_compiler(survey: Survey, nvcc: str, release: Version) -> List[Find
             ERROR if own else WARNING,
             f"nvcc {dotted(release)} accepts gcc up to {newest}, and this is gcc {dotted(compiler[1])}",
             f"{nvcc} hands host code to {compiler[0]}",
-            f"install g++-{newest}, and set `nvcc.compiler_bindir=/usr/bin/g++-{newest}`",
+            f"install {package}, and set `nvcc.compiler_bindir=/usr/bin/{package}`",
         )
     ]
 

@@ -150,6 +150,14 @@ class Configuration:
                 "make it a readable file",
                 Setting("", path, None),
             )
+        for path, line in files.crowded_headers:
+            self._found(
+                "config-ignored",
+                "Theano ignores the settings on this line",
+                "they follow a section header",
+                "put each on a line of its own",
+                Setting("", path, line),
+            )
         self._check_file_names(named, paths, bool(files.read or files.faults or files.unreadable))
 
         last = {(entry.section, entry.key.lower()): entry for entry in files.entries}

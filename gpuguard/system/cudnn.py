@@ -79,14 +79,13 @@ def _missing(survey: Survey, header: Optional[Piece], library: Optional[Piece]) 
 def _header_differs(header: Piece, library: Piece) -> Finding:
     beside = os.path.join(_home(library.path), "include")
     matches = libraries.cudnn_header_version(beside)[: len(library.version)] == library.version
-    return Finding(
-        "cudnn-mismatch",
-        ERROR,
-        f"cuDNN's header is {dotted(header.version)}, but its library is {dotted(library.version)}",
-        describe(header) + "\n" + describe(library),
-        (f"set `dnn.include_path={beside}`, the library's own header, or " if matches else "")
-        + f"put the header's own library first ({library.origin} chose this one)",
-    )
+    cure = f"put the header's own library first ({library.origin} chose this one)"
+    if matches:
+        cure = f"set `dnn.include_path={beside}`, the library's own header, or {cure}"
+    elif _home(header.path) == _home(library.path):
+        cure = f"install one whole cuDNN, header and library, into {_home(header.path)}"
+    message = f"cuDNN's header is {dotted(header.version)}, but its library is {dotted(library.version)}"
+    return Finding("cudnn-mismatch", ERROR, message, describe(header) + "\n" + describe(library), cure)
 
 
 def _against_toolkit(survey: Survey, cudnn: Piece) -> List[Finding]:

@@ -10,6 +10,7 @@ from typing import Callable, Dict, List, Optional
 from .. import imports, policy, settings, theanos
 from ..errors import CompileError
 from ..findings import ERROR, NOTE, WARNING, Finding, Report, errors_in, root_cause_first, unchecked
+from ..graph.causes import FASTMATH_POW
 from ..startup import selection
 from ..startup.selection import Choice
 from ..startup.state import state
@@ -164,6 +165,15 @@ def floatx(config: Configuration) -> List[Finding]:
     ]
 
 
+def _fastmath(config: Configuration, choice: Choice) -> List[Finding]:
+    """At start-up this waits for a graph that has a `pow`. Here there is no graph to look at."""
+    setting = config.settings.get("nvcc.fastmath")
+    if choice.backend == NEW or setting is None or setting.value.lower() not in ("true", "1"):
+        return []
+    message = f"`nvcc.fastmath` is on, in {config.origin('nvcc.fastmath')}, and can turn a loss into NaN"
+    return [Finding("fastmath-pow", WARNING, message, *FASTMATH_POW, file=setting.file, line=setting.line)]
+
+
 def report() -> Report:
     options, install = settings.current(), theanos.locate()
     config = configuration.read(install, mend=options.repairs)
@@ -180,11 +190,12 @@ def report() -> Report:
     machine = _Machine(install, config, choice, answers[0] if answers else None)
     machine.examine(options.repairs)
     machine.examine_cache()
-    found = stack.obstacles(install, machine.wants_gpu) + config.findings + choice.findings + choice.cpu_reason
+    found = stack.obstacles(install, machine.wants_gpu) + config.findings + choice.findings
+    found += [each for each in choice.cpu_reason if each.rule != "config-invalid"]  # which is there already
     found += [each for each in machine.findings if not (backend and each.rule == "gpus-taken")]  # taken by us
     found += state.findings + (state.failure[0] if state.failure else [])
     if install and machine.wants_gpu:
-        found += config.unread_by(choice.backend) + floatx(config)
+        found += config.unread_by(choice.backend) + floatx(config) + _fastmath(config, choice)
     if install is None:
         found += [stack.not_guarded(name) for name in ("aesara", "pytensor") if imports.location(name)]
     result = Report(policy.unaccepted(root_cause_first(_distinct(found)), options), device=choice.device or None)

@@ -105,6 +105,9 @@ def child(cache: str, chosen: Dict[str, Any]) -> None:
     except GpuGuardError as error:
         found = errors_in(error.report.findings)
     for finding in found:
+        if (finding.file or "").startswith("<"):  # this child's own command line
+            finding.file = finding.line = None
+        finding.help = "" if "gpuguard doctor" in finding.help else finding.help
         _tell(finding=finding.to_dict())
 
 

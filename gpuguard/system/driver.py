@@ -16,7 +16,12 @@ from .tables import Version
 NO_LIBRARY, NO_DEVICE = "no library", "CUDA_ERROR_NO_DEVICE"
 
 _NAMES = {"win32": ["nvcuda.dll"], "darwin": ["libcuda.dylib"]}.get(sys.platform, ["libcuda.so.1", "libcuda.so"])
-_ERRORS = {34: "CUDA_ERROR_STUB_LIBRARY", 100: NO_DEVICE, 803: "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"}
+_ERRORS = {
+    34: "CUDA_ERROR_STUB_LIBRARY",
+    100: NO_DEVICE,
+    803: "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
+    999: "CUDA_ERROR_UNKNOWN",
+}
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 

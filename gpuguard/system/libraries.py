@@ -89,8 +89,7 @@ def library(kind: str, found: Found) -> Piece:
     families = tables.families(kind, short or full[:2]) if kind in ("cudart", "cublas", "nvrtc") else frozenset()
     version = full if full[:1] == short[:1] or kind == "cuda" or not short else short
     if kind == "nvrtc":  # one soname serves many releases, and a wheel's file has no longer name
-        release = _search(real, rb"libnvrtc-builtins\.so\.(\d+\.\d+)")
-        version = version_tuple(release) or (version[:1] if version == (11, 2) else version)
+        version = name_version(nvrtc_builtins(real)) or (version[:1] if version == (11, 2) else version)
     if kind == "cudnn" and len(version) < 3:
         beside = cudnn_header_version(os.path.join(os.path.dirname(os.path.dirname(real)), "include"))
         is_wheel = os.path.isfile(os.path.join(os.path.dirname(real), "__init__.py")) or "/nvidia/cudnn/" in real
@@ -98,11 +97,12 @@ def library(kind: str, found: Found) -> Piece:
     return Piece(TITLES[kind], found.path, found.origin, version, families, soname, "")
 
 
-def _search(path: str, pattern: bytes) -> str:
+def nvrtc_builtins(path: str) -> str:
+    """The library of its own release that NVRTC opens."""
     with io.open(path, "rb") as file:
         contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        found = re.search(pattern, contents)
-        return native(found.group(1)) if found else ""
+        found = re.search(rb"libnvrtc-builtins\.so\.\d+\.\d+", contents)
+        return native(found.group()) if found else ""
 
 
 def cudnn_header_version(folder: str) -> Version:

@@ -1,7 +1,8 @@
 """Checks that CUDA's libraries can be opened, and fit each other, the driver and the GPU."""
 
 import os
-from typing import List, Optional
+from collections import OrderedDict
+from typing import Dict, List, Optional
 
 from ..compat import shell_quote
 from ..findings import ERROR, NOTE, WARNING, Finding
@@ -17,7 +18,7 @@ def check(survey: Survey, driver: Driver, gpu: Optional[Gpu]) -> List[Finding]:
     missing = [each for each in survey.missing if not each.name.startswith("libcuda.") or driver.problem != NO_LIBRARY]
     return (
         [finding for piece in survey.pieces.values() for finding in _damage(piece)]
-        + [_not_found(each, survey) for each in missing]
+        + _one_for_each_cure(missing, survey)
         + _mixed(survey)
         + _against_driver(survey, driver)
         + _against_gpu(survey, gpu)
@@ -77,10 +78,19 @@ def _damage(piece: Piece) -> List[Finding]:
     return []
 
 
+def _one_for_each_cure(missing: List[Missing], survey: Survey) -> List[Finding]:
+    found: Dict[str, Finding] = OrderedDict()
+    for each in missing:
+        finding = _not_found(each, survey)
+        if found.setdefault(finding.help, finding) is not finding:
+            found[finding.help].message += f"; likewise {each.name}"
+    return list(found.values())
+
+
 def _not_found(missing: Missing, survey: Survey) -> Finding:
     name, copy = missing
     if copy is None:
-        opener = "the old backend links it" if survey.backend == OLD else "pygpu opens it by that exact name"
+        opener = "the old backend links it" if survey.backend == OLD else "the new backend opens it by that exact name"
         return Finding(
             "library-not-found",
             ERROR,
@@ -143,7 +153,7 @@ def _mixed(survey: Survey) -> List[Finding]:
     if _agree(pieces):
         return []
     releases = sorted({min(piece.families) for piece in pieces})
-    settings = sorted({piece.origin for piece in pieces if piece.origin != "nvcc's own"})
+    settings = sorted({piece.origin.replace("nvcc on ", "") for piece in pieces if piece.origin != "nvcc's own"})
     return [
         Finding(
             "mixed-toolkits",
@@ -224,6 +234,8 @@ def _against_gpu(survey: Survey, gpu: Optional[Gpu]) -> List[Finding]:
 def _unused(survey: Survey) -> List[Finding]:
     used = {family for piece in in_use(survey) for family in piece.families}
     roots = {os.path.realpath(root.path): libraries.header_release(root.path) for root in survey.toolkits()}
+    named = libraries.named_root(survey.config)
+    roots.pop(os.path.realpath(named.path) if named else "", None)  # if it is at odds, it is reported as a mix
     return [
         Finding("unused-toolkit", NOTE, f"CUDA {dotted(release)} is installed in {path}, and is not used")
         for path, release in sorted(roots.items())

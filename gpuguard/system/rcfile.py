@@ -35,6 +35,7 @@ class RcFiles:
         self.faults: List[Fault] = []
         self.read: List[str] = []
         self.unreadable: List[Tuple[str, str]] = []
+        self.crowded_headers: List[Tuple[str, int]] = []  # with settings after the `]`
         self._is_option = is_option
         home = os.path.split(os.path.expanduser("~"))[-1]
         defaults = {name: os.getenv(name, "") for name in ("LSCRATCH", "TMPDIR", "TEMP", "TMP")}
@@ -188,6 +189,8 @@ class RcFiles:
                             Fault(True, path, number, f"`[{section}]` is repeated", "merge the two sections")
                         )
                     sections.add(section)
+                    if re.match(r"[^#;]*=", stripped[header.end() :]):
+                        self.crowded_headers.append((path, number))
                 elif not continues:
                     key_indent = indent
                     if not section and is_setting:

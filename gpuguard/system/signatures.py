@@ -15,7 +15,7 @@ from .stack import NEW_ENVIRONMENT
 class Signature(NamedTuple):
     rule: str
     severity: str
-    patterns: Tuple[str, ...]  # all must occur; their named groups fill the texts
+    patterns: Tuple[str, ...]  # all must occur, or with a `!` must not; the named groups of the last fill the texts
     message: str
     why: str
     help: str
@@ -33,7 +33,7 @@ _PURGE = "delete the compile cache, ~/.theano by default"
 # fmt: off
 SIGNATURES = [
     # The Python stack
-    _sign("unsupported-stack", ERROR, "blas_opt_info'",
+    _sign("unsupported-stack", ERROR, "blas_opt_info'|No section: 'blas'.{0,1500}blas_opt_info",
           "NumPy 1.22 or newer lacks the `blas_opt_info` that Theano reads",
           "the error about a missing `blas` section is only the first link of that chain",
           _REPAIRED + "add `blas.ldflags=` to THEANO_FLAGS"),
@@ -116,7 +116,8 @@ SIGNATURES = [
     _sign("library-not-found", ERROR, r"(?P<name>libamdlibm\.so)[.\d]*: cannot open|cannot find -lamdlibm",
           "AMD's libm cannot be loaded", "`lib.amdlibm=True` links it into modules for the CPU, scalar ones included",
           "set `lib.amdlibm=False`, or put its folder on LD_LIBRARY_PATH"),
-    _sign("library-not-found", ERROR, r'(?<!":)(?P<name>lib(cu|nv|gpuarray)\w*\.so[.\d]*): cannot open shared object',
+    _sign("library-not-found", ERROR,
+          r'(?<!":)(?<!dlerror:)(?P<name>lib(cu|nv|gpuarray)\w*\.so[.\d]*): cannot open shared object',
           "{name} cannot be found",
           "candidates: its folder is not on LD_LIBRARY_PATH; a cached module was built with an "
           "earlier toolkit; or two toolkits are on the link path", _DOCTOR),
@@ -153,6 +154,12 @@ SIGNATURES = [
           "candidates: every GPU is taken, or none suits this CUDA", _DOCTOR),
     _sign("gpus-taken", ERROR, r"Trying to preallocate (?P<asked>\d+) MB of GPU memory while only (?P<free>\d+)",
           "`gpuarray.preallocate` asks for {asked} MB, and {free} MB are free", "", "lower it, or remove it"),
+    _sign("gpus-taken", ERROR, "cuMemAlloc: CUDA_ERROR_OUT_OF_MEMORY|CNMEM_STATUS_OUT_OF_MEMORY|bytes of device memory",
+          "the GPU ran out of memory", "candidates: the batch or the model is too large, or another process shares it",
+          "use a smaller batch, or a GPU that `nvidia-smi` shows to be free"),
+    _sign("driver", ERROR, "cuInit: CUDA_ERROR_UNKNOWN|Driver/library version mismatch|SYSTEM_DRIVER_MISMATCH",
+          "the NVIDIA driver does not answer", "candidates: it was updated since the last boot, or the machine slept",
+          "reboot, then check `nvidia-smi`"),
     _sign("forked-worker", ERROR, "You can't initialize the GPU in a subprocess",
           "Theano refuses the GPU because the parent process started one", "it inherits THEANO_GPU_IS_ALREADY_ACTIVE",
           _REPAIRED + "remove that variable from the child's environment"),
@@ -171,7 +178,7 @@ SIGNATURES = [
     _sign("cudnn-mismatch", ERROR, "cudnnSetFilterNdDescriptor_v4", "cuDNN 6 or newer is too new for the old backend",
           "it removed the `_v4` functions", "install cuDNN 5.1, or " + _NEW_BACKEND),
     _sign("cudnn-convolution", ERROR,
-          r"(CUDNN_CONVOLUTION_\w+_LIMIT|cudnnGetConvolution\w+Algorithm)' was not declared",
+          r"(CUDNN_CONVOLUTION_\w+_(LIMIT|FASTEST)|cudnnGetConvolution\w+Algorithm)' was not declared",
           "Theano's cuDNN convolutions do not compile against cuDNN 8 or newer",
           "cuDNN 8 removed the functions that choose their algorithm",
           "import gpuguard with repairs on, or set `optimizer_excluding=conv_dnn`; convolutions then use cuBLAS"),
@@ -215,6 +222,8 @@ SIGNATURES = [
           _PURGE),
     _sign("fastmath-pow", WARNING, ("fastmath ?= ?True", "[:=] ?(nan|NaN)"), "the NaN may come from `nvcc.fastmath`",
           "on the old backend it makes `pow` of a negative base NaN", "set `nvcc.fastmath=False`"),
+    _sign("cpu-function", WARNING, ("!GpuElemwise", "Used the cpu"), "the test program ran on the CPU",
+          "its graph has no GPU op", "run `gpuguard doctor` on that machine"),
     # Harmless
     _sign("harmless", NOTE, "Overriding existing lock by dead process",
           "`Overriding existing lock by dead process` is harmless", "an earlier run was interrupted while it compiled"),
@@ -237,12 +246,13 @@ SIGNATURES = [
 # fmt: on
 _SYMPTOMS = ("start-failed", "compile-failed")
 _SONAME = r"lib(cudart|cublas)\.so\.(\d+(?:\.\d)?)(?![\d.])"
-_CURLY_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"', "\\'": "'", '\\"': '"', "&quot;": '"', "&#39;": "'"}
+# Quotes as compilers curl them, and as HTML, JSON and mail escape them.
+_QUOTES = {"'": r"‘|’|\\'|&#39;|&#x27;|\\u201[89]|=E2=80=9[89]", '"': r'“|”|\\"|&quot;|\\u201[cd]|=E2=80=9[CD]'}
 
 
 def squeeze(text: str) -> str:
-    for curly, straight in _CURLY_QUOTES.items():
-        text = text.replace(curly, straight)
+    for straight, others in _QUOTES.items():
+        text = re.sub(others, straight, text)
     return "".join(text.split())
 
 
@@ -250,7 +260,7 @@ class Recogniser:
     """Takes squeezed text piece by piece, and keeps only what matched."""
 
     def __init__(self) -> None:
-        patterns = {pattern for signature in SIGNATURES for pattern in signature.patterns}
+        patterns = {pattern.lstrip("!") for signature in SIGNATURES for pattern in signature.patterns}
         self._pending = {pattern: re.compile(pattern.replace(" ?", "").replace(" ", "")) for pattern in patterns}
         self._matched: Dict[str, Dict[str, Any]] = {}
         self._sonames: Dict[str, str] = {}
@@ -270,7 +280,7 @@ class Recogniser:
                 each.rule, each.severity, each.message.format(**self._matched[each.patterns[-1]]), each.why, each.help
             )
             for each in SIGNATURES
-            if all(pattern in self._matched for pattern in each.patterns)
+            if all((pattern.lstrip("!") in self._matched) != pattern.startswith("!") for pattern in each.patterns)
         ]
         mixed = self._mixed_sonames()
         found += [mixed] if mixed else []

@@ -11,7 +11,7 @@ _TRUTH = {"true": "True", "yes": "True", "on": "True", "false": "False", "no": "
 
 def device(text: str) -> Optional[str]:
     """The device that this plainly names, or None."""
-    name = re.sub(r"\s*[#;][^=]*$", "", text).strip().strip(_QUOTES).strip().lower()
+    name = re.sub(r"\s*[#;][^=]*$", "", text).strip().strip(_QUOTES).strip(" ,").lower()
     numbered = re.match(r"(cuda|gpu)(?:[: ]?(\d+)|\*)?$", name)
     if numbered:
         return numbered.group(1) + (numbered.group(2) or "")
@@ -40,7 +40,10 @@ def value(name: str, text: str, declaration: str) -> Tuple[Optional[str], str]:
         spelt = _TRUTH.get(meant.lower())
     elif "EnumStr(" in declaration:
         choices = re.findall(r"""["']([\w|&]+)["']""", declaration.partition("EnumStr(")[2])
-        spelt = meant if meant in choices else {each.lower(): each for each in choices}.get(meant.lower(), meant)
+        spellings = dict(_TRUTH if "True" in choices else {}, **{each.lower(): each for each in choices})
+        spelt = meant if meant in choices else spellings.get(meant.lower(), meant)
+    elif name == "mode" and meant.lower() in ("fast_run", "fast_compile"):
+        spelt = meant.upper()
     if spelt != meant:
         faults.append("the star" if meant.endswith("*") else "that spelling")
     return spelt, " and ".join(faults)

@@ -20,6 +20,7 @@ from .libraries import (
     library,
     library_folders,
     named_root,
+    nvrtc_builtins,
     real_root,
     theanos_root,
     toolkit_root,
@@ -63,9 +64,21 @@ class Survey:
     def _open(self, kind: str, name: str, openers: Sequence[Elf] = ()) -> None:
         found = self.loader.resolve(name, openers)
         if found:
-            self._add(library(kind, found))
+            piece = self._add(library(kind, found))
+            if kind != "cuda" and not piece.damage:
+                self._open_companions(piece, openers)
         else:
             self.missing.append(Missing(name, self.installed(name, openers)))
+
+    def _open_companions(self, piece: Piece, openers: Sequence[Elf]) -> None:
+        """cuBLAS needs cuBLASLt, and NVRTC opens its builtins. A lone link to either loses them."""
+        elf = loader.read_elf(piece.path)
+        names = [name for name in elf.needed if name.startswith(("libcu", "libnv"))]
+        for name in names + list(filter(None, [nvrtc_builtins(piece.path) if piece.title == "NVRTC" else ""])):
+            if not self.loader.resolve(name, [elf] + list(openers)):
+                beside = os.path.join(os.path.dirname(os.path.realpath(piece.path)), name)
+                copy = Found(beside, f"the link {piece.path}") if os.path.exists(beside) else self.installed(name)
+                self.missing.append(Missing(name, copy))
 
     def _add_headers(self, root: Found) -> None:
         release = header_release(root.path)
@@ -130,7 +143,7 @@ class Survey:
             running = piece.soname and self.loader.resolve(piece.soname, [self.module_like()])
             if piece.soname and not running:
                 beside = os.path.join(os.path.dirname(linked.path), piece.soname)
-                self.missing.append(Missing(piece.soname, Found(beside, linked.origin)))
+                self.missing.append(Missing(piece.soname, self.installed(piece.soname) or Found(beside, linked.origin)))
             elif running and os.path.realpath(running.path) != os.path.realpath(linked.path):
                 self._add(library(kind, running)._replace(title=piece.title + " at run time"))
 
