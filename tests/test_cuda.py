@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from sandbox import CLEAN, OLD_THEANO, PRELUDE, TESTS
+from sandbox import CACHE, CLEAN, OLD_THEANO, PRELUDE, TESTS
 from test_recorded_graphs import RECORDED
 from verdicts import assert_verdict, cases
 
@@ -26,10 +26,11 @@ JUDGE = """
 """
 
 
-def on_old_backend(sandbox, unchecked=True):
+def on_old_backend(sandbox):
     sandbox.on_device("gpu").prefix = OLD_THEANO.split()
     # Theano's own test of sums fails on recent GPUs, where placement is still real.
-    sandbox.flags += ",enable_initial_driver_test=False" if unchecked else ""
+    sandbox.flags += ",enable_initial_driver_test=False"
+    sandbox.flags += f",base_compiledir={CACHE}-old"  # two Theanos cannot share a cache
     return sandbox
 
 
