@@ -157,9 +157,13 @@ def test_no_set_up_ends_on_the_cpu_in_silence(sandbox, flags, variables, outcome
         ("mixed", "warning[mixed-toolkits]"),
     ],
 )
-def test_another_nvrtc_first(sandbox, which, outcome):
-    sandbox.on_device().add_to_path("LD_LIBRARY_PATH", os.path.join(NVRTCS, which))
-    result = sandbox.python(CLEAN, "print(f(np.zeros((3, 3), 'float32')).sum())", flags="gpuarray.cache_path=")
+@pytest.mark.parametrize("kernels_are_cached", [False, True])
+def test_another_nvrtc_first(sandbox, which, outcome, kernels_are_cached):
+    sandbox.on_device().flags += f",gpuarray.cache_path={sandbox.folder}/kernels"
+    if kernels_are_cached:
+        assert sandbox.python(PRELUDE).status == 0
+    sandbox.add_to_path("LD_LIBRARY_PATH", os.path.join(NVRTCS, which))
+    result = sandbox.python(CLEAN, "print(f(np.zeros((3, 3), 'float32')).sum())")
     assert outcome in result.err and os.path.join(NVRTCS, which) in result.err, result
     assert result.out == ("0.0\n" if which == "mixed" else "")
     print(result.err[-700:])

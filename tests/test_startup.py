@@ -142,9 +142,9 @@ def test_numpy_2_gets_the_command_that_fixes_it(sandbox):
 def test_no_pkg_resources_gets_the_command_that_fixes_it(sandbox):
     (sandbox.folder / "only").mkdir()
     (sandbox.folder / "only" / "theano").symlink_to(theanos.locate().path)
+    (sandbox.folder / "only" / "gpuguard").symlink_to(gpuguard.__path__[0])
     sandbox.write("script.py", "import gpuguard, theano")
-    path = f"only{os.pathsep}{os.path.dirname(gpuguard.__path__[0])}"
-    assert_stops(sandbox.run("-S", "script.py", PYTHONPATH=path), "BackendError", 'pip install "setuptools<82"')
+    assert_stops(sandbox.run("-S", "script.py", PYTHONPATH="only"), "BackendError", 'pip install "setuptools<82"')
 
 
 def test_a_crash_of_the_import_is_not_blamed_on_the_machine(sandbox):
@@ -280,14 +280,16 @@ class TestOnCuda:
     @pytest.mark.parametrize(
         "release, words", [("13.1", "is newer than the driver"), ("11.7", "is older than the Big Card")]
     )
-    def test_an_nvrtc_that_cannot_work(self, sandbox, cuda, release, words):
-        cuda.install(sandbox).add_to_path("LD_LIBRARY_PATH", cuda.only(release, "nvrtc"))
+    @pytest.mark.parametrize("kernels_are_cached", [False, True])
+    def test_an_nvrtc_that_cannot_work(self, sandbox, cuda, release, words, kernels_are_cached):
+        cuda.install(sandbox).flags += f",gpuarray.cache_path={sandbox.folder}/kernels"
+        if kernels_are_cached:
+            assert sandbox.python(PRELUDE).status == 0
+        sandbox.add_to_path("LD_LIBRARY_PATH", cuda.only(release, "nvrtc"))
+        result = sandbox.python(PRELUDE)
+        assert ("started from cached kernels" in result.err) == kernels_are_cached, result
         assert_stops(
-            sandbox.python(PRELUDE),
-            "CudaMismatchError",
-            f"NVRTC {release} {words}",
-            "LD_LIBRARY_PATH",
-            str(cuda.only(release, "nvrtc")),
+            result, "CudaMismatchError", f"NVRTC {release} {words}", "LD_LIBRARY_PATH", str(cuda.only(release, "nvrtc"))
         )
 
     def test_a_mix_that_works_is_a_warning(self, sandbox, cuda):

@@ -23,6 +23,7 @@ from .driver import Driver
 from .survey import Survey
 from .tables import dotted
 
+_NVRTC_RULES = ("toolkit-newer-than-driver", "toolkit-older-than-gpu", "toolkit-newer-than-gpu")
 _SHOWN_SETTINGS = ("floatX", "contexts", "mode", "optimizer", "cuda.root", "dnn.enabled", "nvcc.fastmath")
 _SHOWN_PIECES = (
     "nvcc",
@@ -272,9 +273,28 @@ def _refused_setting(config: Configuration, cause: Optional[BaseException]) -> L
 
 
 def of_started(install: Install, config: Configuration, choice: Choice) -> List[Finding]:
-    """A mix that Theano has survived. Only file names are read, unless they disagree."""
+    """What a start can survive. Only what is loaded is asked, unless it gives cause for doubt."""
+    loaded = loader.loaded()
+    nvrtcs = [path for path in loaded if os.path.basename(path).startswith("libnvrtc.so")]
+    driver = drivers.query(with_memory=False) if nvrtcs else Driver(None, [], "")
+    if not _may_be_mixed(loaded, config) and not any(_may_not_fit(path, driver) for path in nvrtcs):
+        return []
+    machine = _Machine(install, config, choice, driver)
+    machine.examine(True)
+    found = []
+    for finding in machine.findings:
+        if finding.rule == "mixed-toolkits":
+            finding.severity = WARNING
+            found.append(finding)
+        elif finding.rule in _NVRTC_RULES and finding.message.startswith("NVRTC"):
+            finding.why += "\nthe device started from cached kernels, but no new kernel can be built"
+            found.append(finding)
+    return found
+
+
+def _may_be_mixed(loaded: List[str], config: Configuration) -> bool:
     families = []
-    for path in loader.loaded():
+    for path in loaded:
         kind = re.match(r"lib(cudart|cublas|nvrtc)\.so\.", os.path.basename(path))
         version = libraries.name_version(path)
         if kind and version:
@@ -282,11 +302,13 @@ def of_started(install: Install, config: Configuration, choice: Choice) -> List[
     root = libraries.named_root(config)
     release = root and families and libraries.header_release(root.path)
     families += [frozenset([tables.family(release)])] if release else []
-    if not families or frozenset.intersection(*families):
-        return []
-    machine = _Machine(install, config, choice, Driver(None, [], ""))
-    machine.examine(True)
-    found = [each for each in machine.findings if each.rule == "mixed-toolkits"]
-    for finding in found:
-        finding.severity = WARNING
-    return found
+    return bool(families) and not frozenset.intersection(*families)
+
+
+def _may_not_fit(nvrtc: str, driver: Driver) -> bool:
+    """libgpuarray's kernel cache is not keyed by NVRTC, so a warm one hides an NVRTC that cannot work."""
+    release = drivers.loaded_nvrtc_release(nvrtc)
+    toolkit = tables.TOOLKITS.get(release)
+    return bool(driver.release and release > driver.release) or any(
+        not toolkit.oldest_gpu <= gpu.capability <= toolkit.newest_gpu for gpu in driver.gpus if toolkit
+    )

@@ -43,7 +43,7 @@ class _Refused(Exception):
     pass
 
 
-def query() -> Driver:
+def query(with_memory: bool = True) -> Driver:
     cuda, problem = _load()
     if cuda is None:
         return Driver(None, [], problem)
@@ -52,7 +52,7 @@ def query() -> Driver:
         release = tables.cuda_release(_number(cuda.cuDriverGetVersion))
         _check(cuda.cuInit(0))
         devices = [_number(cuda.cuDeviceGet, ordinal) for ordinal in range(_number(cuda.cuDeviceGetCount))]
-        nvml = _start_nvml() if devices else None
+        nvml = _start_nvml() if devices and with_memory else None
         try:
             gpus = [_describe(cuda, nvml, ordinal, device) for ordinal, device in enumerate(devices)]
         finally:
@@ -77,6 +77,16 @@ def query_in_child() -> Driver:
         [Gpu(each[0], native(each[1]), tuple(each[2]), each[3], each[4]) for each in gpus],
         native(problem),
     )
+
+
+def loaded_nvrtc_release(path: str) -> Version:
+    """Only for a library that this process has loaded already."""
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    try:
+        status = ctypes.CDLL(path).nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    except (OSError, AttributeError):
+        return ()
+    return () if status else (major.value, minor.value)
 
 
 def _load() -> Any:
