@@ -85,7 +85,7 @@ def _finish(initialise: Callable[..., None], function: Any, *args: Any, **kwargs
     initialise(function, *args, **kwargs)
     route = _route()
     if route is None:
-        function.maker.is_theanos_own = True  # a plain flag, so that it survives pickling
+        function.maker.fgraph.is_theanos_own = True  # a plain flag, on the part that every Theano pickles whole
     if route is None or _is_inner_function(function.maker):
         return
     options = settings.current()
@@ -121,7 +121,7 @@ def _origin(function: Any, route: List[Any], predicted_with: Optional[settings.S
 
 def _is_inner_function(maker: Any) -> bool:
     """Unpickling rebuilds these with no frame of Theano's above them. They are judged with their outer function."""
-    return hasattr(maker, "is_theanos_own") or any(
+    return hasattr(maker.fgraph, "is_theanos_own") or any(
         type(feature).__name__ == "NoOutputFromInplace" for feature in maker.fgraph._features
     )
 

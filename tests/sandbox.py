@@ -19,6 +19,7 @@ CACHE = os.path.join(
 )
 _KEPT = ("PYTHONPATH", "LANG", "LC_ALL", "TMPDIR", "OCL_ICD_VENDORS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 _PROGRESS = r"gpuguard: (?:starting Theano|optimising|compiling), \d+ s.*\n"
+_THEANOS_BLAS_ADVICE = r"WARNING \(theano.configdefaults\): install mkl.*\n"  # under conda, on some machines
 
 PRELUDE = "import gpuguard\nimport numpy as np, theano, theano.tensor as T\n"
 SORT = (
@@ -47,7 +48,7 @@ class Result(str):
     def __init__(self, done):
         self.status, self.out, self.err = done.returncode, done.stdout, done.stderr
         self.progress = re.findall(_PROGRESS, self.err)  # whether there is any depends on the machine's speed
-        self.err = re.sub(_PROGRESS, "", self.err)
+        self.err = re.sub(f"{_PROGRESS}|{_THEANOS_BLAS_ADVICE}", "", self.err)
         self.text = self.out + self.err
 
     @property
