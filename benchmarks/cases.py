@@ -175,7 +175,7 @@ def nans(network, width):
 
     import gpuguard
 
-    arguments = deep_network(theano, width // 3) if network == "deep" else perceptron(theano, width, 4, width // 4)
+    arguments = deep_network(theano, width) if network == "deep" else perceptron(theano, width, 4, width // 4)
     plain, watched = theano.function(**arguments), gpuguard.guard(nans=True)(theano.function)(**arguments)
     peer = theano.function(mode=NanGuardMode(True, True, True), **arguments)
     rounds = [[step_seconds(function, 10) for function in (plain, watched)] for _ in range(5)]

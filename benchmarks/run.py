@@ -110,10 +110,10 @@ def start(bench):
 
 
 def nans(bench):
-    for network in ("deep", "wide"):
-        plain, watched, peer = bench.case("nans", network, bench.width, flags=f"device={bench.device}")
-        ratio(f"step of the {network} network, nans=True / plain", watched * 1e3, plain * 1e3, "ms")
-        ratio(f"step of the {network} network, NanGuardMode / nans=True", peer * 1e3, watched * 1e3, "ms")
+    for network, width in [("deep", bench.width // 4), ("deep", bench.width // 2), ("wide", bench.width)]:
+        plain, watched, peer = bench.case("nans", network, width, flags=f"device={bench.device}")
+        ratio(f"step of the {network} network at {width}, nans=True / plain", watched * 1e3, plain * 1e3, "ms")
+        ratio(f"step of the {network} network at {width}, NanGuardMode / nans=True", peer * 1e3, watched * 1e3, "ms")
 
 
 def profile(bench):
@@ -161,7 +161,7 @@ ON_GPU = [start, nans, profile, predict, finding, warm]
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="")
-    parser.add_argument("--width", type=int, default=4096, help="the width of the network for `nans`")
+    parser.add_argument("--width", type=int, default=4096, help="the width of the widest network")
     parser.add_argument("names", nargs="*", help=", ".join(each.__name__ for each in ANYWHERE + ON_GPU))
     arguments = parser.parse_args()
     chosen = [

@@ -207,3 +207,45 @@ def test_the_finite_check_agrees_with_numpy(device, dtype):
     """,
     )
     assert result.out == "agrees\n", result
+
+
+def test_one_bad_array_is_found_among_many(device):
+    result = device.python(
+        PRELUDE,
+        """
+        import pygpu
+        from gpuguard.runtime.finite import all_finite
+        for bad in range(41):
+            data = [np.zeros(1 + 97 * index, "float64" if index % 10 == 3 else "float32") for index in range(41)]
+            data[bad][-1] = np.nan
+            print(int(all_finite([pygpu.array(each, context=theano.gpuarray.get_context(None)) for each in data[:40]])))
+    """,
+    )
+    assert result.out.split() == ["0"] * 40 + ["1"], result
+
+
+def test_a_refreshed_snapshot_holds_the_latest_values(device):
+    result = device.python(
+        PRELUDE,
+        """
+        import pygpu
+        from gpuguard.runtime import replay
+        random = np.random.RandomState(0)
+        kinds = ["float32"] * 36 + ["float16", "float64", "int8", "int32"]
+        saved = [([None], None) for _ in kinds]
+        for view in (np.s_[1:], np.s_[1:], np.s_[:, ::2], np.s_[:0], np.s_[:0], "transposed", "transposed", np.s_[:]):
+            data = [random.randint(99, size=(3 + 40 * index, 6)).astype(kind) for index, kind in enumerate(kinds)]
+            seen = (lambda array: array.T) if view == "transposed" else (lambda array: array[view])
+            arrays = [pygpu.array(each, context=theano.gpuarray.get_context(None)) for each in data]
+            for (cell, _), array in zip(saved, arrays):
+                cell[0] = seen(array)
+            before = [spare for _, spare in saved]
+            replay.refresh(saved)
+            for array in arrays:
+                array[...] = 0
+            replay.restore(saved)
+            assert all(np.array_equal(cell[0], seen(each)) for (cell, _), each in zip(saved, data)), view
+            print(sum(old is new for old, (_, new) in zip(before, saved)))
+    """,
+    )
+    assert result.status == 0 and result.out.split()[:3] == ["0", "40", "0"], result

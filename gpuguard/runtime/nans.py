@@ -28,12 +28,16 @@ def watch(function: Any, origin: Origin, options: Settings) -> None:
     returned = function.output_storage[: len(function.maker.outputs)]
     updated = [cell for spec, cell in zip(function.maker.inputs, function.input_storage) if spec.update is not None]
     progress = {"calls": 0, "has_warned": False}
+    saved: replay.Snapshot = []
 
     def call(run: Callable[[], Any]) -> Any:
         progress["calls"] += 1
         if progress["has_warned"]:
             return run()
-        saved = replay.snapshot(function)
+        if saved:
+            replay.refresh(saved)
+        else:
+            saved.extend(replay.snapshot(function))
         results = run()
         cells = function.output_storage if getattr(watched, "need_update_inputs", True) else returned + updated
         if all_finite([cell.storage[0] for cell in cells] + list(results or ())):
@@ -58,6 +62,7 @@ def watch(function: Any, origin: Origin, options: Settings) -> None:
         for cell, value in after:  # the level only warns, so the call stands
             cell[0] = value
         progress["has_warned"] = True
+        del saved[:]
         return results if after else run()
 
     watched = function.fn = replay.Watched(function.fn, call)

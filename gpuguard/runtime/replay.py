@@ -8,6 +8,7 @@ from typing import Any, Callable, Iterator, List, Tuple
 from .. import theanos
 from ..graph.checking import own_compiles
 from ..patching import Patches
+from . import kernels
 
 Snapshot = List[Tuple[List[Any], Any]]
 
@@ -44,13 +45,24 @@ def snapshot(function: Any) -> Snapshot:
     ]
 
 
+def refresh(saved: Snapshot) -> None:
+    """Take the snapshot again, into the GPU memory that it already holds."""
+    pairs = []
+    for index, (cell, spare) in enumerate(saved):
+        if kernels.fits(cell[0], spare):
+            pairs.append((cell[0], spare))
+        else:
+            saved[index] = (cell, duplicate(cell[0]))
+    kernels.copy(pairs)
+
+
 def restore(saved: Snapshot) -> None:
     for cell, value in saved:
         cell[0] = duplicate(value)
 
 
 def duplicate(value: Any) -> Any:
-    if type(value).__name__ == "GpuArray":
+    if kernels.is_gpu_array(value):
         return value.copy("A")  # in its own order, which is a plain copy of memory
     return value.copy() if hasattr(value, "shape") else copy.deepcopy(value)
 
