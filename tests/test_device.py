@@ -249,3 +249,35 @@ def test_a_refreshed_snapshot_holds_the_latest_values(device):
     """,
     )
     assert result.status == 0 and result.out.split()[:3] == ["0", "40", "0"], result
+
+
+def test_a_kernel_that_does_not_build_is_a_compile_error_and_the_help_cures_it(device):
+    result = device.python(
+        PRELUDE,
+        """
+        from theano.gpuarray.basic_ops import GpuKernelBase, Kernel
+
+        class Mine(GpuKernelBase, theano.Op):
+            __props__ = ("body",)
+            def __init__(self, body):
+                self.body = body
+            def make_node(self, x):
+                return theano.Apply(self, [x], [x.type()])
+            def gpu_kernels(self, node, name):
+                code = '#include "cluda.h"\\nKERNEL void mine(ga_size n) {%s}' % self.body
+                return [Kernel(code, ["uint64"], "mine", {})]
+            def c_code(self, *arguments):
+                return ""
+
+        w = theano.shared(np.ones(3, "float32"))
+        for body in ("mistake;", ""):
+            result = Mine(body)(w)
+            try:
+                theano.function([], result)
+                print("compiled")
+            except RuntimeError as error:
+                print(type(error).__name__, error)
+    """,
+    )
+    assert result.out.startswith("CompileError") and result.out.endswith("\ncompiled\n"), result
+    assert "a GPU kernel of Mine failed to compile" in result.out and "result = Mine(body)(w)" in result.out

@@ -43,6 +43,26 @@ def watch(compiler: Any) -> None:
     wrap(compiler, "compile_str", _compile)
 
 
+def watch_kernels(linker: Any) -> None:
+    wrap(linker, "cthunk_factory", _load_module)
+
+
+def _load_module(load: Callable[..., Any], linker: Any, *args: Any, **kwargs: Any) -> Any:
+    """The new backend builds an op's GPU kernels as its module is loaded."""
+    try:
+        return load(linker, *args, **kwargs)
+    except RuntimeError as error:
+        if settings.current().level == "off" or not str(error).startswith("GpuKernel_init error"):
+            raise
+        node = linker.node_order[-1]
+        finding = _finding(type(node.op).__name__, node, "", error, None)
+        finding.message = f"a GPU kernel of {finding.message}"
+        if "clBuildProgram" in str(error):
+            finding.why += "\nmany of Theano's own kernels build only with CUDA, not with OpenCL"
+            finding.help = "if the op is your own, correct its kernel; if not, use a CUDA device"
+        raise caused_by(_error(Report([finding], checked=False), error), error)
+
+
 def _compile(compile_str: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if settings.current().level == "off":
         return compile_str(*args, **kwargs)

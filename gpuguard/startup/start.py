@@ -199,6 +199,7 @@ def _hand_over_settings(config: configuration.Configuration, flags: Dict[str, st
 def _watch_compilers() -> None:
     imports.after("theano.gof.compilelock", progress.watch_lock)
     imports.after("theano.gof.cmodule", lambda module: compile_errors.watch(module.GCC_compiler))
+    imports.after("theano.gof.cc", lambda module: compile_errors.watch_kernels(module.CLinker))
     imports.after("theano.sandbox.cuda.nvcc_compiler", lambda module: compile_errors.watch(module.NVCC_compiler))
 
 
