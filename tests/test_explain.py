@@ -40,6 +40,7 @@ MESSAGES = [
     ("no-gpu", 'Could not load "libcuda.so": libcuda.so: cannot open shared object file'),
     ("nvcc", "nvcc compiler not found on $PATH"),
     ("pygpu", "pygpu was configured but could not be imported"),
+    ("pygpu", "mod.cpp:4:10: fatal error: gpuarray/array.h: No such file or directory"),
     ("pygpu", "Wrong major API version for gpuarray:"),
     ("pygpu", "version 'GLIBC_2.14' not found"),
     ("pygpu", "could not be imported or is too old (version 0.6 or higher required)"),

@@ -130,13 +130,15 @@ def _arithmetic(backend: Any) -> List[Finding]:
             convolved,
         ),
     ]
-    found = []
+    found: List[Finding] = []
     for name, build, expected in trials:
         _tell(step=f"computing the {name}")
         try:
             result = numpy.squeeze(theano.function([], build())())
         except Exception as error:
-            found += _could_not_compute(name, error, "opencl" in backend.device)
+            cures = [each.help for each in found]  # one fault often stops every trial
+            failures = _could_not_compute(name, error, "opencl" in backend.device)
+            found += [each for each in failures if not each.help or each.help not in cures]
             continue
         if numpy.allclose(result, expected, rtol=1e-2, atol=1e-4):
             _tell(right=name)

@@ -206,6 +206,8 @@ SIGNATURES = [
           "", "install g++, and do not set `cxx` to nothing"),
     _sign("host-compiler", ERROR, r"Python\.h: No such file", "Python's headers are not installed", "",
           "install them, as with `apt install python3-dev`"),
+    _sign("pygpu", ERROR, r"gpuarray/\w+\.h'?: No such file", "libgpuarray's headers are not installed",
+          "Debian packs them apart from pygpu", "install them, as with `apt install libgpuarray-dev`"),
     # Symptoms, shown only when no cause is recognised
     _sign("start-failed", ERROR, "Could not initialize pygpu|CUDA is installed, but device|ERROR: Not using GPU",
           "the GPU did not start, and Theano went on with the CPU", "the log does not show a known cause",

@@ -122,7 +122,12 @@ def pygpu_release(install: Install) -> List[Finding]:
                 ERROR,
                 "pygpu is not installed for this Python",
                 f"the new backend needs it, and {sys.executable} cannot find it; pip cannot install it",
-                get + ("; or `apt install python3-pygpu`, for the system's Python" if wanted == (0, 7) else ""),
+                get
+                + (
+                    "; or `apt install python3-pygpu libgpuarray-dev`, for the system's Python"
+                    if wanted == (0, 7)
+                    else ""
+                ),
             )
         ]
     have = theanos.version_tuple(version)[:2]
