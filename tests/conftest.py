@@ -5,6 +5,7 @@ import platform
 import re
 
 import pytest
+from fake_cuda import CARDS, Builder
 from sandbox import CACHE, DEVICE, OLD_THEANO, Sandbox
 
 for name in [name for name in os.environ if re.match("THEANO|GPUGUARD($|_(?!TEST))", name)]:
@@ -53,6 +54,23 @@ def sandbox(tmp_path):
 
 @pytest.fixture(scope="session")
 def cuda(tmp_path_factory):
-    from fake_cuda import Builder
-
     return Builder(tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture
+def machine(sandbox, cuda):
+    """Sets up one toolkit, with an empty cache. Only pygpu's version is read, so it is a stand-in."""
+
+    def set_up(toolkit="13.0", backend="new", **options):
+        (sandbox.home / ".theano").unlink()
+        # On Theano 0.9, a pygpu that is too new keeps the old backend from being exchanged.
+        series = (0, 7) if backend == "old" else theanos.PYGPU_SERIES[theanos.locate().series]
+        sandbox.write("pygpu/version.py", "fullversion = '%d.%d.6'" % series)
+        for name in ("__init__", "gpuarray"):
+            sandbox.write(f"pygpu/{name}.py", "")
+        options.setdefault("gpus", CARDS.get(toolkit, "Card:90:8000:0"))
+        sandbox.flags += ",device=gpu" if backend == "old" else ",device=cuda"
+        sandbox.add_to_path("PYTHONPATH", sandbox.folder)
+        return cuda.install(sandbox, toolkit, **options)
+
+    return set_up

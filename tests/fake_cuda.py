@@ -17,6 +17,8 @@ LAYOUTS = {
     "13.0": [("13", "13.0.96"), ("13", "13.1.0.3"), ("13", "13.0.88")],
     "13.1": [("13", "13.1.80"), ("13", "13.2.0.9"), ("13", "13.1.80")],
 }
+# A card that each older toolkit supports.
+CARDS = {"7.5": "Card:52:8000:0", "8.0": "Card:61:8000:0", "10.1": "Card:61:8000:0"}
 CUDNN_H = """#include <stddef.h>
 #define CUDNN_MAJOR {0}
 #define CUDNN_MINOR {1}

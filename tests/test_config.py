@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import runpy
 import warnings
 
@@ -90,6 +91,15 @@ def test_a_plain_meaning_is_followed_with_a_warning_unless_repairs_are_off(read,
     assert read(rc, flags, mend=False).findings[0].severity == "error"
 
 
+RESPELT = {
+    "a line of its own": ("\n[global]\ndevice=cuda\n", ""),
+    "write `floatX`": (None, "floatX=float32"),
+    "write `device=cuda0`": (None, "device=cuda0"),
+    "write paths with `/`": (None, "base_compiledir=C:/a/b"),
+    "remove the `#`": (None, "floatX=float32,device=cuda"),
+}
+
+
 @pytest.mark.parametrize(
     "rc, flags, cure",
     [
@@ -112,6 +122,15 @@ def test_what_theano_ignores_gets_the_right_spelling(read, rc, flags, cure):
     (finding,) = read(rc, flags).findings
     assert (finding.rule, finding.severity, finding.line) == ("config-ignored", "warning", 2 if rc else None)
     assert cure in str(finding)
+    placed = re.search(r"`(\w+)` under `(\[[\w.]+\])`", cure)
+    if "remove it" in finding.help:
+        assert read(rc.partition("\n")[0]).findings == []
+    elif placed:
+        key, section = placed.groups()
+        config, value = read(f"{section}\n{key} = {rc.split()[-1]}\n"), rc.split()[-1]
+        assert config.findings == [] and [each.value for each in config.settings.values()] == [value]
+    else:
+        assert read(*RESPELT[cure]).findings == []
 
 
 @pytest.mark.parametrize(

@@ -7,35 +7,14 @@ import subprocess
 import sys
 
 import pytest
-from fake_cuda import library, module
+from fake_cuda import CARDS, library, module
 
 from gpuguard import theanos
 from gpuguard.system import cache, loader, processes
 
-CARDS = {"7.5": "Card:52:8000:0", "8.0": "Card:61:8000:0", "10.1": "Card:61:8000:0"}
-
 
 def old(*values):
     return pytest.param(*values, marks=pytest.mark.theano09)
-
-
-@pytest.fixture
-def machine(sandbox, cuda):
-    """Sets up one toolkit, with an empty cache. Only pygpu's version is read, so it is a stand-in."""
-
-    def set_up(toolkit="13.0", backend="new", **options):
-        (sandbox.home / ".theano").unlink()
-        # On Theano 0.9, a pygpu that is too new keeps the old backend from being exchanged.
-        series = (0, 7) if backend == "old" else theanos.PYGPU_SERIES[theanos.locate().series]
-        sandbox.write("pygpu/version.py", "fullversion = '%d.%d.6'" % series)
-        for name in ("__init__", "gpuarray"):
-            sandbox.write(f"pygpu/{name}.py", "")
-        options.setdefault("gpus", CARDS.get(toolkit, "Card:90:8000:0"))
-        sandbox.flags += ",device=gpu" if backend == "old" else ",device=cuda"
-        sandbox.add_to_path("PYTHONPATH", sandbox.folder)
-        return cuda.install(sandbox, toolkit, **options)
-
-    return set_up
 
 
 def rules(result):

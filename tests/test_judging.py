@@ -12,8 +12,12 @@ from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.nlinalg import det
 from theano.tensor.nnet import conv as legacy
 from theano.tensor.shared_randomstreams import RandomStreams
+from theano.tensor.signal.pool import pool_2d
 
 import gpuguard
+from gpuguard.graph.causes import Target
+from gpuguard.graph.judge import Judgement
+from gpuguard.graph.walk import Node, Variable
 
 y, rows, mask, images = T.ivector("y"), T.ivector("rows"), T.imatrix("mask"), T.ftensor4("images")
 flip = as_op([T.fmatrix], [T.fmatrix])(np.flipud)
@@ -141,6 +145,18 @@ def test_a_round_trip_is_a_note_that_inlining_cures():
     (note,) = gpuguard.predict(**between(theano.OpFromGraph([v], [T.exp(v)]))).findings
     assert (note.rule, note.severity) == ("host-copy", "note") and "inline=True" in note.help
     assert gpuguard.predict(**between(theano.OpFromGraph([v], [T.exp(v)], inline=True))).findings == []
+
+
+@pytest.mark.theano10
+def test_the_new_backend_cures_pooling_that_the_old_one_leaves():
+    ends = [[Variable("TensorType", "float32", [False] * 4, origin)] for origin in ("input", "node")]
+    (finding,) = Judgement([Node("Pool", *ends)], Target("old", "", False, False, False, False)).report.findings
+    assert "use the new backend" in finding.help
+
+    def overlapping(h):
+        return pool_2d(images * h[0, 0], (3, 3), ignore_border=False, stride=(2, 2), mode="average_exc_pad").sum()
+
+    assert alarms(overlapping, gradient=True) == []
 
 
 def scan(step, h):
