@@ -5,6 +5,7 @@ import io
 import os
 import re
 import sys
+import time
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from . import imports
@@ -128,6 +129,18 @@ def active_backend() -> Optional[Backend]:
         models = sorted({native(context.devname).strip() for _, context in contexts})
         return Backend(NEW, ", ".join(device for device, _ in contexts), ", ".join(models))
     return None
+
+
+def builds_new_kernels() -> bool:
+    """Whether each started context of the new backend can build a kernel that no cache holds."""
+    source = f'extern "C" __global__ void probe(float *unused) /* {os.getpid()} {time.time()!r} */ ' + "{}"
+    try:
+        kernels = sys.modules["pygpu"].gpuarray
+        for context in gpuarray().init_dev.devmap.values():
+            kernels.GpuKernel(source.encode(), "probe", [kernels.GpuArray], cuda=True, context=context)
+    except Exception:
+        return False
+    return True
 
 
 def cudnn_version() -> Optional[int]:

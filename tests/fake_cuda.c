@@ -81,13 +81,13 @@ int nvmlDeviceGetComputeRunningProcesses_v3(struct gpu *gpu, unsigned *count, vo
 
 #ifdef IS_nvrtc
 int nvrtcCompileProgram(void *program, int count, const char **options) {
-  return atoi(strchr(options[1], '_') + 1) > (RELEASE < 11080 ? 87 : 121) ? 5 : 0;
+  return atoi(strchr(options[1], '_') + 1) > (RELEASE < 11080 && !getenv("FAKE_ANY_GPU") ? 87 : 121) ? 5 : 0;
 }
 int nvrtcVersion(int *major, int *minor) { *major = RELEASE / 1000, *minor = RELEASE % 1000 / 10; return 0; }
 const char *nvrtcGetErrorString(int error) { return "NVRTC_ERROR_INVALID_OPTION"; }
 int nvrtcGetProgramLogSize(void *program, size_t *size) { *size = 0; return 0; }
 int nvrtcGetPTXSize(void *program, size_t *size) { *size = 8; return 0; }
-int nvrtcGetPTX(void *program, char *ptx) { snprintf(ptx, 8, "%d", RELEASE); return 0; }
+int nvrtcGetPTX(void *program, char *ptx) { snprintf(ptx, 8, "%d", RELEASE == 12060 ? 12050 : RELEASE); return 0; }
 OK(nvrtcCreateProgram) OK(nvrtcDestroyProgram) OK(nvrtcGetProgramLog)
 #endif
 

@@ -152,6 +152,11 @@ def test_a_toolkit_that_does_not_fit_and_one_that_does(machine, cuda, toolkit, b
     assert rule not in [name for _, name in rules(sandbox.diagnose())]
 
 
+@pytest.mark.parametrize("driver, expected", [("12.5", []), ("12.4", [("error", "toolkit-newer-than-driver")])])
+def test_a_newer_nvrtc_fits_a_driver_that_knows_its_ptx(machine, driver, expected):
+    assert rules(machine("12.6", driver=driver).diagnose()) == expected
+
+
 def test_a_wheels_library_lacks_its_unversioned_name_and_the_help_makes_it(machine, cuda):
     sandbox = machine(None)
     for name in ("nvrtc", "cublas"):

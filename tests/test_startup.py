@@ -292,6 +292,11 @@ class TestOnCuda:
             result, "CudaMismatchError", f"NVRTC {release} {words}", "LD_LIBRARY_PATH", str(cuda.only(release, "nvrtc"))
         )
 
+    @pytest.mark.parametrize("toolkit, driver", [("12.6", "12.5"), ("11.7", "13.0")])
+    def test_an_nvrtc_that_builds_kernels_is_not_refused_for_its_version(self, sandbox, cuda, toolkit, driver):
+        result = cuda.install(sandbox, toolkit, driver).python(DEVICE, FAKE_ANY_GPU=1)
+        assert result.out == "cuda0\n" and "GpuGuardWarning" not in result.err, result
+
     def test_a_mix_that_works_is_a_warning(self, sandbox, cuda):
         cuda.install(sandbox).add_to_path("LD_LIBRARY_PATH", cuda.only("12.1", "nvrtc"))
         result = sandbox.python(DEVICE)

@@ -286,7 +286,7 @@ def of_started(install: Install, config: Configuration, choice: Choice) -> List[
         if finding.rule == "mixed-toolkits":
             finding.severity = WARNING
             found.append(finding)
-        elif finding.rule in _NVRTC_RULES and finding.message.startswith("NVRTC"):
+        elif nvrtcs and finding.rule in _NVRTC_RULES and not theanos.builds_new_kernels():
             finding.why += "\nthe device started from cached kernels, but no new kernel can be built"
             found.append(finding)
     return found
@@ -309,6 +309,6 @@ def _may_not_fit(nvrtc: str, driver: Driver) -> bool:
     """libgpuarray's kernel cache is not keyed by NVRTC, so a warm one hides an NVRTC that cannot work."""
     release = drivers.loaded_nvrtc_release(nvrtc)
     toolkit = tables.TOOLKITS.get(release)
-    return bool(driver.release and release > driver.release) or any(
+    return bool(driver.release and tables.driver_needed_by(release) > driver.release) or any(
         not toolkit.oldest_gpu <= gpu.capability <= toolkit.newest_gpu for gpu in driver.gpus if toolkit
     )

@@ -183,7 +183,8 @@ def _against_driver(survey: Survey, driver: Driver) -> List[Finding]:
         assert limit is not None
         # A driver runs any library of its own major release, but compiles no PTX newer than itself.
         needs: Version = piece.version[:2] if piece.title == "NVRTC" else min(piece.families)
-        if needs > limit and (survey.backend == OLD or piece.title in ("NVRTC", "cuBLAS")):
+        oldest = tables.driver_needed_by(needs) if piece.title == "NVRTC" else needs
+        if oldest > limit and (survey.backend == OLD or piece.title in ("NVRTC", "cuBLAS")):
             paired = tables.TOOLKITS.get((needs + (0,))[:2])
             return [
                 Finding(

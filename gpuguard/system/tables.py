@@ -62,6 +62,11 @@ def families(library: str, soname_version: Version) -> FrozenSet[Version]:
     return frozenset(_SHARED_SONAMES.get((library, soname_version), [family(soname_version)]))
 
 
+def driver_needed_by(nvrtc: Version) -> Version:
+    """The oldest CUDA whose driver compiles this NVRTC's PTX. Both 12.5 and 12.6 emit PTX 8.5."""
+    return (12, 5) if nvrtc[:2] == (12, 6) else nvrtc[:2]
+
+
 def cuda_release(number: int) -> Version:
     """From `CUDA_VERSION` or `cuDriverGetVersion`."""
     return number // 1000, number % 1000 // 10
