@@ -46,7 +46,7 @@ def test_the_new_backend_does_not_care_which_nvcc_is_on_path(machine, cuda):
     assert rules(sandbox.diagnose()) == []
 
 
-def test_incident_two_toolkits_and_a_star(machine, cuda):
+def test_two_toolkits_and_a_star(machine, cuda):
     sandbox, older, new = machine(None, gpus=CARDS["8.0"]), cuda.toolkit("7.5"), cuda.toolkit("8.0")
     sandbox.add_to_path("PATH", new / "bin")
     result = sandbox.diagnose(flags="device=cuda*", CUDA_ROOT=older, LD_PATH=new / "lib64")
@@ -65,7 +65,7 @@ def test_incident_two_toolkits_and_a_star(machine, cuda):
 
 
 @pytest.mark.theano09
-def test_incident_settings_in_the_wrong_place(machine):
+def test_settings_in_the_wrong_place(machine):
     sandbox = machine("8.0", "old")
     sandbox.write("home/.theanorc", "[blas]\nblas.ldflags = -lblas\n[nvcc]\nnvcc.flags = -D_FORCE_INLINES\n")
     result = sandbox.diagnose(flags="nvcc.fastmath=True")
@@ -85,7 +85,7 @@ def mixed_module(sandbox, cuda):
 
 
 @pytest.mark.theano09
-def test_incident_a_module_from_two_toolkits(machine, cuda):
+def test_a_module_from_two_toolkits(machine, cuda):
     sandbox = machine("8.0", "old")
     built, stray = mixed_module(sandbox, cuda), cuda.only("7.5", "cudart")
     result = sandbox.diagnose(flags=f"nvcc.flags=-L{stray}")

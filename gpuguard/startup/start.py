@@ -163,7 +163,7 @@ def _record(
     state.options = options
     state.cpu_reason = choice.cpu_reason
     state.uses_old_backend = not install.has_new_backend or choice.backend == theanos.OLD
-    state.context_names = [pair.partition("->")[0].strip() for pair in config.get("contexts").split(";") if pair]
+    state.context_names = [name for name, _ in config.contexts()]
     if options.predict is True:
         state.predicted_device = choice.device or "cuda0"
 

@@ -96,6 +96,11 @@ class Configuration:
     def get(self, name: str) -> str:
         return self.settings[name].value if name in self.settings else ""
 
+    def contexts(self) -> List[Tuple[str, str]]:
+        """Each named context, with its device."""
+        pairs = [pair.partition("->") for pair in self.get("contexts").split(";") if pair]
+        return [(name.strip(), device.strip()) for name, _, device in pairs]
+
     def origin(self, name: str) -> str:
         setting = self.settings.get(name)
         return "" if setting is None else f"{setting.file}:{setting.line}" if setting.file else FLAGS

@@ -43,7 +43,7 @@ class _Machine:
         self, install: Optional[Install], config: Configuration, choice: Choice, driver: Optional[Driver] = None
     ) -> None:
         self.install, self.config, self.choice = install, config, choice
-        contexts = [pair.partition("->")[2].strip() for pair in config.get("contexts").split(";") if pair]
+        contexts = [device for _, device in config.contexts()]
         self.devices = [device for device in [choice.device] + contexts if device not in ("", "cpu")]
         self.wants_gpu = choice.device != "cpu" or bool(contexts)
         self.is_cuda = self.wants_gpu and not (self.devices and all("opencl" in each for each in self.devices))
