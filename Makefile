@@ -13,8 +13,8 @@ $(VENV)/ready: setup.py
 	$(BIN)/python -m pip install --quiet -e ".[theano,test]"
 	touch $@
 
-$(VENV)/tools: $(VENV)/ready
-	$(BIN)/python -m pip install --quiet ruff mypy sphinx
+$(VENV)/tools: $(VENV)/ready Makefile
+	$(BIN)/python -m pip install --quiet ruff mypy import-linter sphinx
 	touch $@
 
 demo: $(VENV)/ready
@@ -31,6 +31,7 @@ lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/tools
 	$(BIN)/sphinx-build -q -W -b html docs build/docs

@@ -41,13 +41,14 @@ def pytest_sessionstart(session: Any) -> None:
 
 def _load(config: Any) -> Any:
     """gpuguard's settings. Unless the suite has imported it too, it acts only inside guarded tests."""
-    if "gpuguard" not in sys.modules:
-        from gpuguard import allowlist, settings
+    is_first = "gpuguard" not in sys.modules
+    from gpuguard.policy import accepted, settings
 
-        settings.armed = False
+    if is_first:
+        settings.disarm()
         root = str(getattr(config, "rootpath", None) or config.rootdir)
-        settings.use_project_file(allowlist.find_file() or allowlist.nearest_file(root))
-    return __import__("gpuguard.settings").settings
+        settings.use_project_file(accepted.find_file() or accepted.nearest_file(root))
+    return settings
 
 
 def _begin(config: Any, option: Any) -> None:
@@ -66,7 +67,8 @@ def _begin(config: Any, option: Any) -> None:
 def _start(settings: Any, predict: Any, strictly: bool = False) -> Optional[str]:
     """Import Theano on a device, and say what is wrong if it is not on one."""
     from gpuguard import GpuGuardError, Report
-    from gpuguard.startup.state import state
+    from gpuguard.backends import devices
+    from gpuguard.diagnosis import this_process
 
     with _layer(settings, {"predict": predict}):
         try:
@@ -75,23 +77,23 @@ def _start(settings: Any, predict: Any, strictly: bool = False) -> Optional[str]
             if strictly:
                 raise pytest.UsageError(f"gpuguard: {error}")
             return str(error)
-    return None if state.backend() else str(Report(state.why_on_cpu(), checked=False))
+    return None if devices.started() else str(Report(this_process.why_on_cpu(), checked=False))
 
 
 @contextlib.contextmanager
 def _layer(settings: Any, options: Dict[str, Any]) -> Iterator[None]:
     """Settings for every thread. Whatever the process's level, a fallback fails a guarded test."""
-    from gpuguard.graph import presence
+    from gpuguard.prediction import pretence
 
     layer = dict(options, level="strict" if settings.current({}).level == "strict" else "raise")
-    settings.process_layers.append(layer)
+    settings.add_to_process(layer)
     try:
-        presence.hold(layer, bool(layer["predict"]))
+        pretence.hold(layer, bool(layer["predict"]))
         yield
     finally:
-        settings.process_layers[:] = [each for each in settings.process_layers if each is not layer]
-        presence.hold(layer, False)
-        __import__("gpuguard.startup.state").startup.state.state.follow_settings()
+        settings.remove_from_process(layer)
+        pretence.hold(layer, False)
+        pretence.follow_settings()
 
 
 class GpuGuard:
@@ -113,10 +115,10 @@ class GpuGuard:
     @property
     def predicted(self) -> bool:
         """Whether placement is predicted, not observed on a device."""
-        from gpuguard import settings
-        from gpuguard.graph import checking
+        from gpuguard.policy import settings
+        from gpuguard.prediction import pretence
 
-        return checking.predicts(settings.current())
+        return pretence.predicts(settings.current())
 
     def check(self, fn: Any) -> Any:
         """Check a function that was compiled earlier, and return its report."""
@@ -152,7 +154,7 @@ _FAMILIES = {
 def gpu_guard(request: Any) -> Iterator[GpuGuard]:
     """Check every Theano function that the test compiles. Without a GPU, placement is predicted."""
     settings, option = _load(request.config), request.config.option
-    from gpuguard import policy
+    from gpuguard.policy import enforcement
 
     allow = [
         entry
@@ -164,12 +166,12 @@ def gpu_guard(request: Any) -> Iterator[GpuGuard]:
     always = option.gpuguard == "predict" or settings.current({}).predict is True
     layer["predict"] = option.gpuguard != "require" and (always or settings.WITHOUT_GPU)
     guard = request.node._gpu_guard = GpuGuard()
-    policy.observers.append(guard._observe)
+    enforcement.observers.append(guard._observe)
     try:
         with _layer(settings, layer):
             yield guard
     finally:
-        policy.observers.remove(guard._observe)
+        enforcement.observers.remove(guard._observe)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -69,9 +69,10 @@ def walk(sizes):
     """A chain of GPU nodes with a sort in every hundredth place, walked and judged."""
     theano = load(True)
     import gpuguard
-    from gpuguard.graph import causes, judge, walk
+    from gpuguard.graph import advice, origins, verdicts, walk
 
-    target, results = causes.Target("new", "", False, False, False, False), []
+    target, results = advice.Target("new", "", cudnn=False), []
+    origin = origins.Origin("chain", None, None, None)
     with gpuguard.guard(predict=True):
         backend = theano.gpuarray
         tanh = backend.GpuElemwise(theano.scalar.tanh)
@@ -85,7 +86,7 @@ def walk(sizes):
 
             def judged(graph=graph):
                 with walk.without_collections():
-                    return judge.Judgement(walk.walk(graph), target).report
+                    return verdicts.Judgement(walk.walk(graph), target, lambda names, place: False, origin).report
 
             seconds = []
             for _ in range(9):

@@ -63,6 +63,26 @@ def imports(bench):
     ratio("import gpuguard / import theano", *map(median, zip(*pairs)))
 
 
+def run(bench):
+    """A script that does nothing, and one that imports gpuguard itself, and compiles and calls a function."""
+    work = "import gpuguard, theano\nx = theano.tensor.fvector()\ntheano.function([x], x * x)([1])"
+    environment = dict(bench.environment("common", f"device={bench.device or 'cpu'}"), GPUGUARD_ALLOW="nothing-checked")
+    environment["GPUGUARD_PREDICT"] = "0" if bench.device else "1"
+
+    def seconds(*arguments):
+        start = time.perf_counter()
+        subprocess.run((sys.executable,) + arguments, env=environment, stderr=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - start
+
+    for name, code in (("an empty script", ""), ("a script that compiles", work)):
+        script = os.path.join(bench.folder, "script.py")
+        with open(script, "w") as file:
+            file.write(code)
+        pairs = [(seconds("-m", "gpuguard", "run", script), seconds(script)) for _ in range(12)][1:]
+        under_run, plain = map(median, zip(*pairs))
+        print(f"run adds to {name}: {under_run:.3f} s - {plain:.3f} s = {under_run - plain:.3f} s", flush=True)
+
+
 def frames(bench):
     print("Python frames added to a call:", bench.case("added_frames"), flush=True)
 
@@ -154,7 +174,7 @@ def warm(bench):
     ratio("warm compile of bigru_conv_attention, guarded / not", median(seconds[0::2]), median(seconds[1::2]))
 
 
-ANYWHERE = [imports, frames, walk, doctor]
+ANYWHERE = [imports, run, frames, walk, doctor]
 ON_GPU = [start, nans, profile, predict, finding, warm]
 
 

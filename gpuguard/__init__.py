@@ -1,6 +1,6 @@
 """Your Theano program runs on the GPU, or you get one message that says why not."""
 
-from . import startup as _startup
+from . import hooks as _hooks
 from .api import check, configure, diagnose, function, guard, inspect, predict, profile
 from .errors import BackendError, CompileError, CpuFallbackError, CudaMismatchError, GpuGuardError, GpuGuardWarning
 from .findings import Finding, Report
@@ -25,4 +25,4 @@ __all__ = [
     "profile",
 ]
 
-_startup.arm()
+_hooks.arm()

@@ -34,23 +34,16 @@ def configure(
     :param cudnn: whether a prediction assumes cuDNN. By default only if the program asks for it.
     :param nans: check each call for NaNs and infinities.
     """
-    from . import settings
+    from .diagnosis import this_process
+    from .policy import enforcement, settings
+    from .prediction import pretence
 
-    options = settings.layer(
-        device=device,
-        backend=backend,
-        repairs=repairs,
-        level=level,
-        allow=allow,
-        predict=predict,
-        cudnn=cudnn,
-        nans=nans,
-    )
-    from .startup.state import state
-
-    state.refuse_late(options)
-    settings.configured.update(options)
-    state.follow_settings()
+    options = settings.layer(device=device, backend=backend, repairs=repairs)
+    options.update(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans))
+    if this_process.set_too_late(options):
+        raise enforcement.refusal(Report(this_process.set_too_late(options), checked=False))
+    settings.configure(options)
+    pretence.follow_settings()
 
 
 class _Guard:
@@ -58,22 +51,22 @@ class _Guard:
         self._options = options
 
     def __enter__(self) -> None:
-        from . import settings
-        from .graph import presence
+        from .policy import settings
+        from .prediction import pretence
 
         layer = dict(self._options)
-        settings.blocks.layers.append(layer)
+        settings.enter_block(layer)
         try:
-            presence.hold(layer, bool(layer.get("predict")))
+            pretence.hold(layer, bool(layer.get("predict")))
         except BaseException:
             self.__exit__()
             raise
 
     def __exit__(self, *error: Any) -> None:
-        from . import settings
-        from .graph import presence
+        from .policy import settings
+        from .prediction import pretence
 
-        presence.hold(settings.blocks.layers.pop(), False)
+        pretence.hold(settings.leave_block(), False)
 
     def __call__(self, build: Callable[..., Any]) -> Callable[..., Any]:
         if not callable(build):
@@ -105,7 +98,7 @@ def guard(
     It is a decorator, bare or called, and a context manager. Guards nest: the innermost ``level`` wins, and
     ``allow`` adds up.
     """
-    from . import settings
+    from .policy import settings
 
     scope = _Guard(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans))
     return scope if build is None else scope(build)
@@ -122,24 +115,26 @@ def function(*args: Any, **kwargs: Any) -> Any:
 def inspect(fn: Any) -> Report:
     """The :class:`Report` on a compiled function. It does not raise for what it finds."""
     _require_function(fn)
-    from . import settings
-    from .graph import checking
-    from .startup.state import state
+    from .backends import devices
+    from .diagnosis import this_process
+    from .graph import origins
+    from .hooks import compiles
+    from .policy import settings
 
-    options, origin = settings.current(), checking.origin_of(fn)
-    if not checking.predicts(options) and state.backend() is None:
+    options, origin = settings.current(), origins.of(fn)
+    if not options.predict and devices.started() is None:
         if origin.predicted_with is None:
-            return Report(state.why_on_cpu(), checked=False, function=origin.name)
+            return Report(this_process.why_on_cpu(), checked=False, function=origin.name)
         options = options._replace(predict=True, cudnn=origin.predicted_with.cudnn)
-    return checking.report_on(fn, options)
+    return compiles.report_on(fn, options)
 
 
 def check(fn: Any) -> Report:
     """Like :func:`inspect`, but errors raise at every level, and warnings warn (or raise, under ``"strict"``)."""
-    from . import policy, settings
+    from .policy import enforcement, settings
 
     report, options = inspect(fn), settings.current()
-    policy.enforce(report, options._replace(level="strict" if options.level == "strict" else "raise"))
+    enforcement.enforce(report, options._replace(level="strict" if options.level == "strict" else "raise"))
     return report
 
 
@@ -149,17 +144,17 @@ def predict(*args: Any, cudnn: Optional[bool] = None, **kwargs: Any) -> Report:
     It needs no GPU and links nothing. It assumes no cuDNN unless ``cudnn``, here or in the settings, says so.
     It raises :class:`BackendError` where the old backend is in use, which cannot be predicted.
     """
-    from . import frames, policy, settings
-    from .graph import checking, prediction
-    from .startup.state import state
+    from .diagnosis import this_process
+    from .graph import origins
+    from .policy import enforcement, settings
+    from .prediction import optimiser, reports
+    from .support import frames
 
-    obstacle = state.unpredictable()
-    if obstacle:
-        raise policy.error_for(Report([obstacle], checked=False, predicted=True), obstacle)
-    place = frames.caller()
-    source = checking.Source(*prediction.signature(args, kwargs))
-    origin = checking.Origin(checking.name_of(kwargs.get("name"), place), place, source, None)
-    return checking.predicted_report(origin, settings.current(settings.layer(cudnn=cudnn)))
+    if this_process.unpredictable():
+        raise enforcement.refusal(Report(this_process.unpredictable(), checked=False, predicted=True))
+    place, source = frames.caller(), optimiser.signature(args, kwargs)
+    origin = origins.Origin(origins.name_of(kwargs.get("name"), place), place, source, None)
+    return reports.predict(origin, settings.current(settings.layer(cudnn=cudnn)))
 
 
 def profile(fn: Any, *args: Any, **kwargs: Any) -> Report:
@@ -169,16 +164,16 @@ def profile(fn: Any, *args: Any, **kwargs: Any) -> Report:
     ``total_seconds``, ``wall_seconds`` and ``bytes_copied``. Shared variables and random state are left as they were.
     """
     _require_function(fn)
-    from .runtime import cost
+    from .debug import cost
 
     return cost.measure(fn, args, kwargs)
 
 
 def diagnose() -> Report:
     """The :class:`Report` on this machine and configuration. It does not import Theano or start a device."""
-    from .system import diagnosis
+    from .diagnosis import whole_machine
 
-    return diagnosis.report()
+    return whole_machine.report()
 
 
 def _require_function(fn: Any) -> None:

@@ -58,6 +58,8 @@ def blend(kind: Type[GpuGuardError], other: Optional[type]) -> Type[GpuGuardErro
     """A subclass of `kind` that `except other:` catches too."""
     if other is None or issubclass(kind, other):
         return kind
+    if issubclass(other, kind):
+        return other
     if (kind, other) not in _blends:
         _blends[kind, other] = type(kind.__name__, (kind, other), {"__module__": "gpuguard", "_kinds": (kind, other)})
     return _blends[kind, other]

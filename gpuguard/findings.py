@@ -3,9 +3,7 @@
 from collections import OrderedDict
 from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
 
-from .rules import RULES
-
-ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+from .rules import ERROR, NOTE, RULES, SEVERITIES, WARNING
 
 
 class Finding:
@@ -24,6 +22,9 @@ class Finding:
     :ivar accept: the ``allow`` entries that together accept the finding.
     :ivar share: in a profile, the fraction of a call that it costs; else ``None``.
     """
+
+    _is_guess = False  # its `why` only lists candidates
+    _refers_to_doctor = False  # its `help` is no use within `gpuguard doctor`
 
     def __init__(
         self,
@@ -122,8 +123,26 @@ class Report:
         return page.fragment(self)
 
 
+class Template:
+    """A row of a table of findings. Its texts are format strings, so a user's text enters only as a field."""
+
+    def __init__(self, rule: str, severity: str, *texts: str) -> None:
+        self.rule, self.severity, self.texts = rule, severity, texts
+
+    def fill(self, file: Optional[str] = None, line: Optional[int] = None, **fields: Any) -> Finding:
+        return Finding(self.rule, self.severity, *[text.format(**fields) for text in self.texts], file=file, line=line)
+
+
+def alarms_in(findings: Iterable[Finding]) -> List[Finding]:
+    return [finding for finding in findings if finding.severity != NOTE]
+
+
 def errors_in(findings: Iterable[Finding]) -> List[Finding]:
     return [finding for finding in findings if finding.severity == ERROR]
+
+
+def distinct(findings: Iterable[Finding]) -> List[Finding]:
+    return list(OrderedDict(((each.rule, each.message, each.file, each.line), each) for each in findings).values())
 
 
 def root_cause_first(findings: Iterable[Finding]) -> List[Finding]:
@@ -131,11 +150,11 @@ def root_cause_first(findings: Iterable[Finding]) -> List[Finding]:
     return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), order.index(finding.rule)))
 
 
+def referring_to_doctor(finding: Finding) -> Finding:
+    finding._refers_to_doctor = True
+    return finding
+
+
 def unchecked(what: str, error: BaseException) -> Finding:
-    return Finding(
-        "unchecked",
-        WARNING,
-        f"{what} was not checked",
-        f"gpuguard's analysis failed with {type(error).__name__}: {error}",
-        "please report this as a bug in gpuguard",
-    )
+    why = f"gpuguard's analysis failed with {type(error).__name__}: {error}"
+    return Finding("unchecked", WARNING, f"{what} was not checked", why, "please report this as a bug in gpuguard")

@@ -13,19 +13,21 @@ for name in [name for name in os.environ if re.match("THEANO|GPUGUARD($|_(?!TEST
 os.environ.update(THEANORC="", THEANO_FLAGS="floatX=float32,cmodule.remove_gxx_opt=True,base_compiledir=" + CACHE)
 
 import gpuguard  # noqa: E402
-from gpuguard import imports, theanos  # noqa: E402
+from gpuguard.backends import installs  # noqa: E402
+from gpuguard.support import imports  # noqa: E402
 
 gpuguard.configure(device="cpu", level="off")
 __import__("theano")
 gpuguard.configure(level="raise")
 
-SERIES = theanos.locate().series
+SERIES = installs.locate().series
 HAS_PYGPU = SERIES == (1, 0) and imports.location("pygpu") is not None
 AVAILABLE = {
     "pygpu": HAS_PYGPU,
     "device": HAS_PYGPU and bool(DEVICE),
     "cuda": HAS_PYGPU and DEVICE.startswith("cuda"),
     "old_cuda": bool(OLD_THEANO),
+    "theano08": SERIES == (0, 8),
     "theano09": SERIES == (0, 9),
     "theano10": SERIES == (1, 0),
     "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE),
@@ -37,7 +39,7 @@ def pytest_addoption(parser):
 
 
 def pytest_report_header():
-    return f"Theano {theanos.locate().version}, Python {platform.python_version()}, device {DEVICE or 'none'}"
+    return f"Theano {installs.locate().version}, Python {platform.python_version()}, device {DEVICE or 'none'}"
 
 
 def pytest_runtest_setup(item):
@@ -52,6 +54,11 @@ def sandbox(tmp_path):
     return Sandbox(tmp_path)
 
 
+@pytest.fixture
+def device(sandbox):
+    return sandbox.on_device()
+
+
 @pytest.fixture(scope="session")
 def cuda(tmp_path_factory):
     return Builder(tmp_path_factory.mktemp("cuda"))
@@ -64,7 +71,7 @@ def machine(sandbox, cuda):
     def set_up(toolkit="13.0", backend="new", **options):
         (sandbox.home / ".theano").unlink()
         # On Theano 0.9, a pygpu that is too new keeps the old backend from being exchanged.
-        series = (0, 7) if backend == "old" else theanos.PYGPU_SERIES[theanos.locate().series]
+        series = (0, 7) if backend == "old" else installs.PYGPU_SERIES[installs.locate().series]
         sandbox.write("pygpu/version.py", "fullversion = '%d.%d.6'" % series)
         for name in ("__init__", "gpuarray"):
             sandbox.write(f"pygpu/{name}.py", "")

@@ -37,6 +37,8 @@ w = theano.shared(np.eye(3, dtype="float32"), name="w")
 f = theano.function([x], T.tanh(x * w))
 """
 )
+# As a published program is: without gpuguard.
+PLAIN_CLEAN, PLAIN_SORT = (each.replace("import gpuguard\n", "") for each in (CLEAN, SORT))
 
 
 class Result(str):
@@ -130,5 +132,17 @@ class Sandbox:
     def gpuguard(self, *arguments, **options):
         return self.run("-m", "gpuguard", *arguments, **options)
 
+    def guarded(self, code, *options, arguments=(), **variables):
+        """`gpuguard run` on this script."""
+        self.write("project/train.py", code)
+        return self.gpuguard("run", *options, "project/train.py", *arguments, **variables)
+
     def diagnose(self, **options):
         return self.run("-c", "import gpuguard, json; print(json.dumps(gpuguard.diagnose().to_dict()))", **options)
+
+
+def assert_stops(result, error, *words):
+    assert result.status == 1 and f"gpuguard.{error}: " in result.err, result
+    message = result.err.rpartition(f"gpuguard.{error}: ")[2]
+    assert all(each in message for each in words), result
+    assert "Could not initialize pygpu" not in message and "device=cuda*" not in message.partition("help:")[2][:200]

@@ -8,7 +8,8 @@ import pytest
 from sandbox import ROOT
 
 import gpuguard
-from gpuguard import cli, rules
+from gpuguard import rules
+from gpuguard.cli import arguments
 
 EXAMPLES = os.path.join(ROOT, "docs", "examples")
 
@@ -50,13 +51,19 @@ def test_the_pytest_example(sandbox):
 
 def test_every_public_name_and_flag_is_in_the_manual():
     manual = text_of("docs/*.rst")
-    commands = cli.parser()._subparsers._group_actions[0].choices.values()
+    commands = arguments.parser()._subparsers._group_actions[0].choices.values()
     flags = {flag for command in commands for flag in re.findall(r"--(?!help|no-)[\w-]+", command.format_help())}
     variables = set(re.findall(r"GPUGUARD(?!_RUN)\w*", text_of("gpuguard/**/*.py")))
     assert [name for name in gpuguard.__all__ + sorted(flags | variables) if name not in manual] == []
 
 
 def test_every_rule_is_used_and_every_used_rule_is_listed():
-    source = "".join(text_of(pattern) for pattern in ("gpuguard/*/*.py", "gpuguard/[!r]*.py", "gpuguard/runner.py"))
+    source = text_of("gpuguard/*/*.py")
     assert [rule for rule in rules.RULES if f'"{rule}"' not in source] == []
-    assert set(re.findall(r'(?:Finding|_sign|_found|_add)\(\s*"([\w-]+)"', source)) <= set(rules.RULES)
+    assert set(re.findall(r'(?:Finding|Template|Pattern|Guess)\(\s*"([\w-]+)"', source)) <= set(rules.RULES)
+
+
+def test_the_design_lists_the_layers_that_the_linter_enforces():
+    enforced = re.findall(r'"(\w+)"', re.search(r"(?s)layers = \[(.*?)\]", text_of("pyproject.toml")).group(1))
+    table = text_of("docs/design.rst").partition("Where a change goes")[0]
+    assert re.findall(r"(?m)^`(\w+)(?:/|\.py)` ", table) == enforced[::-1][:-1]  # all but `__main__`

@@ -65,7 +65,7 @@ def build(output: Path) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         tree = Path(temporary)
         shutil.copytree(ROOT / "gpuguard", tree / "gpuguard", ignore=shutil.ignore_patterns("__pycache__", "*.pyc"))
-        for name in ("pytest_gpuguard.py", "README.rst", "LICENSE"):
+        for name in ("pytest_gpuguard.py", "gpuguard-run.pth", "README.rst", "LICENSE"):
             shutil.copy(ROOT / name, tree)
         for path in tree.rglob("*.py"):
             path.write_text(lowered(path.read_text("utf-8"), str(path.relative_to(tree))), "utf-8")

@@ -11,6 +11,8 @@ _MOST_NODES, _MOST_NEIGHBOURS = 8, 3
 
 
 class Picture(NamedTuple):
+    """Pickled reports name this class, so it stays in this module."""
+
     boxes: List[Tuple[str, str]]  # label, and placement or "input"
     arrows: List[Tuple[int, int]]
 
@@ -42,7 +44,6 @@ def _around(centre: List[Node], place: Dict[Node, str], readers: Dict[Any, List[
             links += [(node, each)] + [(each, far) for far in (after(each) if place[each] == COPY else [])]
     shown: List[Any] = list(OrderedDict.fromkeys(centre + [end for link in links for end in link]))
     boxes = [
-        (str(each), place[each]) if each in place else (str(getattr(each.source, "name", None) or each.origin), "input")
-        for each in shown
+        (str(each), place[each]) if each in place else (str(each.source.name or each.origin), "input") for each in shown
     ]
     return Picture(boxes, sorted({(shown.index(start), shown.index(end)) for start, end in links}))

@@ -2,7 +2,7 @@
 
 from typing import Dict, List, Optional, Set, Tuple
 
-from ..theanos import OLD
+from ..backends.devices import OLD
 from .walk import CONSTANT, SHARED, Node, Variable
 
 GPU, CPU, COPY, BOOKKEEPING = PLACES = ("gpu", "cpu", "copy", "bookkeeping")

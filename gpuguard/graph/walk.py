@@ -5,7 +5,7 @@ import gc
 import re
 from typing import Any, Callable, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
-from .. import theanos
+from ..backends import graphs
 
 INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
 
@@ -19,23 +19,25 @@ _single_names: Dict[str, FrozenSet[str]] = {}  # shared, since most nodes of a l
 class Variable:
     __slots__ = ("dtype", "is_scalar", "on_gpu", "origin", "owner", "rank", "source")
 
-    def __init__(
-        self, type_name: str, dtype: Optional[str], broadcastable: Any, origin: str, source: Any = None
-    ) -> None:
-        self.on_gpu = type_name in theanos.GPU_TYPES
-        self.dtype, self.origin, self.source = dtype or "", origin, source
+    def __init__(self, source: Any) -> None:
+        type_name, dtype = type(source.type).__name__, getattr(source.type, "dtype", None)
+        self.source, self.dtype, self.on_gpu = source, dtype or "", type_name in graphs.GPU_TYPES
+        if source.owner:
+            self.origin = COMPUTED
+        else:
+            self.origin = SHARED if hasattr(source, "container") else CONSTANT if hasattr(source, "data") else INPUT
         self.owner: Optional[Node] = None
         # The number of axes that can be longer than one.
-        self.rank = sum(not axis for axis in broadcastable or ())
+        self.rank = sum(not axis for axis in getattr(source.type, "broadcastable", None) or ())
         if type_name == "TensorType" or self.on_gpu:
             self.is_scalar = self.rank == 0
         else:
-            self.is_scalar = type_name in _SMALL_TYPES or (origin == CONSTANT and not dtype)
+            self.is_scalar = type_name in _SMALL_TYPES or (self.origin == CONSTANT and not dtype)
 
     @property
     def is_small_constant(self) -> bool:
         """A few weights or thresholds, which are no more array data than scalars are."""
-        return self.origin == CONSTANT and getattr(getattr(self.source, "data", None), "size", _FEW + 1) <= _FEW
+        return self.origin == CONSTANT and getattr(self.source.data, "size", _FEW + 1) <= _FEW
 
     @property
     def is_integer(self) -> bool:
@@ -45,9 +47,9 @@ class Variable:
 class Node:
     __slots__ = ("arguments", "inner", "inputs", "is_loop", "op", "outputs", "scalar_ops", "source")
 
-    def __init__(self, op: str, inputs: List[Variable], outputs: List[Variable], source: Any = None) -> None:
-        self.op, self.inputs, self.outputs, self.source = op, inputs, outputs, source
-        scalar_op = getattr(source.op, "scalar_op", None) if source is not None else None
+    def __init__(self, source: Any, inputs: List[Variable], outputs: List[Variable]) -> None:
+        self.op, self.inputs, self.outputs, self.source = type(source.op).__name__, inputs, outputs, source
+        scalar_op = getattr(source.op, "scalar_op", None)
         self.scalar_ops = _NONE if scalar_op is None else _scalar_names(scalar_op)
         self.inner: Optional[List[Node]] = None
         self.is_loop = False
@@ -57,19 +59,14 @@ class Node:
 
     def __str__(self) -> str:
         """Theano's name for the op, without the options that make it long."""
-        text = str(self.source.op) if self.source is not None else self.op
+        text = str(self.source.op)
         if self.op.endswith("Elemwise") and self.scalar_ops:
             return self.op + "{" + ", ".join(sorted(name.lower() for name in self.scalar_ops)) + "}"
         return text if re.match(r"\w+\{\w+\}$", text) else self.op
 
 
-def node_of(source: Any) -> Node:
-    """One of Theano's nodes, without its neighbours."""
-    return Node(type(source.op).__name__, [], [], source)
-
-
 def linked_inner_graph(op: Any) -> Any:
-    function = theanos.inner_function(op)
+    function = graphs.inner_function(op)
     return function and function.maker.fgraph
 
 
@@ -113,37 +110,20 @@ def _scalar_names(scalar_op: Any) -> FrozenSet[str]:
 def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, Variable]) -> List[Node]:
     def variable(source: Any) -> Variable:
         if source not in variables:
-            origin = (
-                COMPUTED
-                if source.owner
-                else SHARED
-                if hasattr(source, "container")
-                else CONSTANT
-                if hasattr(source, "data")
-                else INPUT
-            )
-            kind = source.type
-            variables[source] = Variable(
-                type(kind).__name__, getattr(kind, "dtype", None), getattr(kind, "broadcastable", None), origin, source
-            )
+            variables[source] = Variable(source)
         return variables[source]
 
     nodes = []
     for source in in_order(fgraph.outputs):
         op = source.op
-        node = Node(
-            type(op).__name__,
-            [variable(each) for each in source.inputs],
-            [variable(each) for each in source.outputs],
-            source,
-        )
+        node = Node(source, [variable(each) for each in source.inputs], [variable(each) for each in source.outputs])
         inner = inner_graph(op)
         if inner is not None:
             inside: Dict[Any, Variable] = {}
-            node.inner, node.is_loop = _walk(inner, inner_graph, inside), theanos.is_loop(op)
+            node.inner, node.is_loop = _walk(inner, inner_graph, inside), graphs.is_loop(op)
             node.arguments = [
                 (inside[each], node.inputs[index])
-                for each, index in zip(inner.inputs, theanos.inner_arguments(op, len(inner.inputs)))
+                for each, index in zip(inner.inputs, graphs.inner_arguments(op, len(inner.inputs)))
                 if each in inside and index is not None and index < len(node.inputs)
             ]
         nodes.append(node)

@@ -1,1 +1,1 @@
-"""Reports as text, HTML and pictures."""
+"""Reports as text, HTML and pictures. These take reports and findings, and import neither."""

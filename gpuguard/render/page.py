@@ -4,9 +4,10 @@ import re
 from typing import List
 from xml.sax.saxutils import escape
 
-from ..findings import Finding, Report
 from . import picture, text
+from .text import Finding, Report
 
+OPENING = '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>gpuguard run '
 _MOST_PICTURES = 12
 _STYLE = """<style>
 .gpuguard{font:14px/1.45 system-ui,sans-serif;color:#1c1c1c;background:#fff;max-width:62em;padding:.2em 1em .6em}
@@ -73,11 +74,11 @@ def fragment(report: Report) -> str:
     return _STYLE + _body(report)
 
 
-def page(title: str, summary: str, reports: List[Report]) -> str:
+def page(command: str, summary: str, reports: List[Report]) -> str:
     return (
-        f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>{_plain(title)}</title>'
+        f"{OPENING}{_plain(command)}</title>"
         f'<meta name="viewport" content="width=device-width">{_STYLE}</head><body>'
-        f'<div class="gpuguard"><h2>{_plain(title)}</h2><p>{_prose(summary)}</p></div>'
+        f'<div class="gpuguard"><h2>gpuguard run {_plain(command)}</h2><p>{_prose(summary)}</p></div>'
         + "\n".join(_body(report) for report in reports)
         + "</body></html>\n"
     )

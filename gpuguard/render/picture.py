@@ -23,13 +23,14 @@ def svg(picture: Any) -> str:
         node_attr={"fontname": "Helvetica", "fontsize": "10", "shape": "box", "height": "0.3"},
         edge_attr={"arrowsize": "0.7", "color": "#555555"},
     )
-    for index, (name, place) in enumerate(picture.boxes):
+    boxes, arrows = picture
+    for index, (name, place) in enumerate(boxes):
         label = printable(name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 3] + "...")
         # Graphviz reads entities and backslashes in a label, and `<...>` as HTML.
         label = graphviz.nohtml(label.replace("&", "&amp;").replace("\\", "\\\\").replace('"', "&quot;"))
         style = {"copy": "filled,dashed", "input": "filled,rounded"}.get(place, "filled")
         graph.node(str(index), label, style=style, fillcolor=COLOURS[place], penwidth="2" if place == "cpu" else "1")
-    for start, end in picture.arrows:
+    for start, end in arrows:
         graph.edge(str(start), str(end))
     try:
         drawing = graph.pipe(format="svg")

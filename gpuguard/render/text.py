@@ -5,7 +5,10 @@ import re
 from collections import Counter, OrderedDict
 from typing import Any, Dict, Iterable, List
 
-from ..findings import ERROR, NOTE, WARNING, Finding, Report
+from ..rules import ERROR, NOTE, WARNING
+
+Finding = Any
+Report = Any
 
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f]" + ("" if bytes is str else r"|[\x80-\x9f\ud800-\udfff]")
 
@@ -74,6 +77,12 @@ def _block(group: List[Finding]) -> str:
 
 def findings(found: Iterable[Finding]) -> str:
     return printable("\n\n".join(_block(group) for group in grouped(found)))
+
+
+def warnings(subject: Report) -> List[str]:
+    """One message for each cause, where the report does not raise."""
+    groups = grouped(finding for finding in subject.findings if finding.severity != NOTE)
+    return [findings(group) + (f"\n  ({subject.device})" if subject.predicted else "") for group in groups]
 
 
 def tally(found: List[Finding]) -> str:

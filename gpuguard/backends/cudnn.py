@@ -1,0 +1,77 @@
+"""All that is known of cuDNN: its releases, what Theano needs of them, and which one is loaded."""
+
+import sys
+from typing import Any, List, Optional, Tuple
+
+from ..findings import Finding
+from ..support.versions import Version, dotted
+from .devices import NEW, OLD
+
+OLDEST = {OLD: 4, NEW: 5}
+TOO_NEW_FOR_OLD_BACKEND = (6,)
+OLD_BACKEND_LOSSES = "cuDNN 6 and 8 removed functions that it calls"
+BEST_FOR_OLD_BACKEND = "cuDNN 5.1"
+NEWEST_IN_FULL = 7605  # as `cudnnGetVersion` numbers it
+WITHOUT_IT = "without it, `argmax` and the gradient of a softmax run on the CPU"
+
+# From this release on, the calls that choose a convolution's algorithm are gone. cuDNN 9 lost those of the RNNs too.
+LOST_CONVOLUTIONS = (8,)
+FROM_THEN_ON = "cuDNN 8 or newer"
+WHY_LOST = "cuDNN 8 removed functions that Theano's cuDNN convolutions call"
+WHAT_STILL_WORKS = "Theano 1.0 says so from cuDNN 7.2, and works up to 7.6; cuDNN 8 breaks convolutions, and 9 RNNs"
+LOST_NAMES = r"CUDNN_CONVOLUTION_\w+_(LIMIT|FASTEST)|cudnnGetConvolution\w+Algorithm"
+CONVOLUTION_OPS = ("GpuDnnConv", "GpuDnnConvGradW", "GpuDnnConvGradI")
+
+# fmt: off
+_CONVOLUTION_PASSES = ("local_abstractconv_cudnn", "local_abstractconv_gw_cudnn", "local_abstractconv_gi_cudnn",
+                       "local_abstractconv_cudnn_alt", "local_abstractconv3d_cudnn_alt")
+# From each release on: the first and last CUDA that it was built for (NVIDIA's support matrices, Spack and CuPy).
+_BUILDS = [((2, 0), (6, 5), (6, 5)), ((3, 0), (7, 0), (7, 5)), ((5, 0), (7, 5), (8, 0)),
+           ((7, 0), (8, 0), (9, 1)), ((7, 1), (8, 0), (9, 2)), ((7, 3), (9, 0), (10, 0)),
+           ((7, 5), (9, 0), (10, 1)), ((7, 6), (9, 0), (10, 2)), ((8, 0), (10, 1), (11, 99)),
+           ((8, 8), (11, 0), (12, 99)), ((9, 11), (12, 0), (12, 99)), ((9, 12), (12, 0), (99, 99))]
+# fmt: on
+
+
+def builds(release: Version) -> Optional[Tuple[Version, Version]]:
+    rows = [row for row in _BUILDS if (row[0] <= release if len(release) > 1 else row[0][0] == release[0])]
+    if not rows or release[0] > 9:
+        return None
+    return (rows[-1] if len(release) > 1 else rows[0])[1], rows[-1][2]
+
+
+def lacks_convolutions(release: Version) -> bool:
+    return release >= LOST_CONVOLUTIONS
+
+
+def loaded() -> Version:
+    """The release that the new backend has found and enabled, if any. 7.1.2 is 7102, but 9.10.0 is 91000."""
+    dnn = sys.modules.get("theano.gpuarray.dnn")
+    number = dnn.version.v if dnn and dnn.dnn_present.avail else None
+    if not number:
+        return ()
+    major, rest = divmod(number, 10000 if number >= 90000 else 1000)
+    return major, rest // 100
+
+
+def in_words(release: Version) -> str:
+    return f"cuDNN {dotted(release)}" if release else "no cuDNN"
+
+
+def moves_argmax() -> bool:
+    dnn = sys.modules.get("theano.gpuarray.dnn")
+    return dnn is None or hasattr(dnn, "local_dnn_argmax")
+
+
+def convolution_passes() -> List[Any]:
+    dnn = sys.modules["theano.gpuarray.dnn"]
+    return [getattr(dnn, name) for name in _CONVOLUTION_PASSES if hasattr(dnn, name)]
+
+
+def convolution_by_name(op: str, place: Any, severity: str, which_cudnn: str) -> Finding:
+    message = f"{op} is built by name, and does not compile against {which_cudnn}"
+    cure = (
+        "use `theano.tensor.nnet.conv2d` in place of `dnn_conv`, and `lasagne.layers.Conv2DLayer` in place "
+        "of `Conv2DDNNLayer`, with the same `flip_filters`; they run on the GPU through cuBLAS"
+    )
+    return Finding("cudnn-convolution", severity, message, WHY_LOST, cure, op=op, at=place)

@@ -1,0 +1,70 @@
+"""The commands and their options."""
+
+import argparse
+from typing import Any, List
+
+from .. import __version__
+from ..policy import accepted, settings
+
+_TAKE_A_VALUE = ("--device", "--backend", "--level", "--allow", "--stop-after", "--html")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="gpuguard", description="Theano on the GPU, or one message that says why not.")
+    top.add_argument("--version", action="version", version=f"gpuguard {__version__}")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+    commands.required = True
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose)
+        sub.add_argument("--json", action="store_true", help="print the report as JSON")
+        if name != "explain":
+            sub.add_argument("--device", help="such as cuda0; by default Theano's setting, else the freest GPU")
+            sub.add_argument("--backend", choices=settings.BACKENDS, help="by default auto")
+            _switch(sub, "repairs", "repair the stack, in this process only (the default)")
+        return sub
+
+    run = command("run", "guard an unmodified script, module or command, and every Python that it starts")
+    run.usage = "%(prog)s [options] (SCRIPT | -m MODULE | COMMAND) [arguments...]"
+    run.add_argument("--level", choices=settings.LEVELS, help="what raises; by default errors do")
+    purpose = "accept an op, a rule or file.py:line; repeat it, or separate entries by commas"
+    run.add_argument("--allow", action="append", metavar="ENTRY", help=purpose)
+    _switch(run, "predict", "run on the CPU, and judge as a CUDA GPU would place the work")
+    _switch(run, "cudnn", "predict for a GPU with cuDNN")
+    _switch(run, "nans", "check each call for NaNs and infinities")
+    run.add_argument("--stop-after", type=_positive, metavar="N", help="end the script after N calls of its functions")
+    run.add_argument("--html", metavar="FILE", help="write the reports as one self-contained page")
+    run.add_argument("--accept", action="store_true", help=f"only warn, and add what is found to {accepted.FILE_NAME}")
+
+    doctor = command("doctor", "check this machine, and compute on its GPU")
+    purpose = "the time limit for starting Theano and computing; by default 300"
+    doctor.add_argument("--timeout", type=_positive, default=300, metavar="SECONDS", help=purpose)
+
+    explain = command("explain", "find the cause in a saved or pasted log")
+    explain.add_argument("file", nargs="?", default="-", help="the log; by default standard input")
+    return top
+
+
+def _switch(command: argparse.ArgumentParser, name: str, purpose: str) -> None:
+    command.add_argument(f"--{name}", action="store_true", default=None, help=purpose)
+    command.add_argument(f"--no-{name}", dest=name, action="store_false", default=None, help="the opposite")
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def parse(argv: List[str]) -> Any:
+    """For `run`, `words` is the command. argparse never sees it, since it would reject or drop some of them."""
+    end = 1 if argv[:1] == ["run"] else len(argv)
+    while end < len(argv) and argv[end].startswith("-") and argv[end] not in ("-m", "--"):
+        end += 2 if any(option.startswith(argv[end]) for option in _TAKE_A_VALUE) else 1
+    words = argv[end + 1 :] if argv[end : end + 1] == ["--"] else argv[end:]
+    return parser().parse_args(argv[:end], argparse.Namespace(words=words))
+
+
+def options(arguments: Any) -> settings.Layer:
+    given = {name: getattr(arguments, name, None) for name in settings.Settings._fields}
+    return settings.layer(**dict(given, allow=accepted.split(",".join(given["allow"] or ()))))

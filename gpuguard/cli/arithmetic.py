@@ -1,0 +1,81 @@
+"""The child process of `gpuguard doctor`, which starts Theano and compares the device's results with NumPy's."""
+
+import functools
+import warnings
+from typing import Any, Callable, Dict, List, Tuple
+
+from ..backends import devices
+from ..diagnosis import log_patterns, logs
+from ..errors import GpuGuardError
+from ..findings import Finding, Report, errors_in
+from ..policy import settings, start_record
+from ..rules import ERROR, NOTE, WARNING
+from ..run import ledger
+from ..support import imports
+
+_FLAGS = {"mode": "Mode", "linker": "cvm", "optimizer": "fast_run", "profile": "False", "compute_test_value": "off"}
+
+
+def main(ledger_path: str, cache: str, chosen: Dict[str, Any]) -> None:
+    tell, flags = functools.partial(ledger.tell, ledger_path), dict(_FLAGS, base_compiledir=cache, compiledir=cache)
+    imports.after("theano.configparser", lambda module: module.THEANO_FLAGS_DICT.update(flags))
+    settings.configure(settings.layer(**chosen))
+    settings.use_project_file(None)
+    warnings.simplefilter("ignore")
+    tell("step", what="importing it")
+    try:
+        __import__("theano")
+        backend = devices.started()
+        found = start_record.read().notes + (_compute(backend, tell) if backend else [])
+    except GpuGuardError as error:
+        found = errors_in(error.report.findings)
+    tell("report", Report(found))
+
+
+def _compute(backend: devices.Backend, tell: Callable[..., bool]) -> List[Finding]:
+    import numpy
+    import theano
+    import theano.tensor as T
+
+    a, b = numpy.random.RandomState(0).rand(2, 100, 100).astype("float32")
+    x, y, image, kernel = map(theano.shared, (a, b, a[None, None], b[None, None, :3, :3].copy()))
+    convolved = sum(a[i : i + 98, j : j + 98] * b[2 - i, 2 - j] for i in range(3) for j in range(3))
+    trials: List[Tuple[str, Callable[[], Any], Any]] = [
+        ("element-wise", lambda: T.tanh(x) * y, numpy.tanh(a) * b),
+        ("sum", lambda: x.flatten().sum(), a.sum()),
+        ("matrix product", lambda: T.dot(x, y), a.dot(b)),
+        ("convolution", lambda: T.nnet.conv2d(image, kernel), convolved),
+    ]
+    found: List[Finding] = []
+    for name, build, expected in trials:
+        tell("step", what=f"computing the {name}")
+        try:
+            result = numpy.squeeze(theano.function([], build())())
+        except Exception as error:
+            cures = [each.help for each in found]  # one fault often stops every trial
+            failures = _could_not_compute(name, error, "opencl" in backend.device)
+            found += [each for each in failures if not each.help or each.help not in cures]
+            continue
+        if numpy.allclose(result, expected, rtol=1e-2, atol=1e-4):
+            tell("right", what=name)
+        else:
+            found.append(_wrong(name, numpy.ravel(result), numpy.ravel(expected), backend))
+    return found
+
+
+def _could_not_compute(name: str, error: Exception, is_opencl: bool) -> List[Finding]:
+    if is_opencl and name == "convolution":
+        return [Finding("unchecked", NOTE, "the convolution was not checked", "Theano's support for OpenCL is partial")]
+    known = errors_in(error.report.findings if isinstance(error, GpuGuardError) else logs.recognise(str(error)))
+    why = f"{type(error).__name__}: {str(error).strip().splitlines()[:1]}"
+    return known or [Finding("start-failed", WARNING if is_opencl else ERROR, f"the {name} fails on the device", why)]
+
+
+def _wrong(name: str, result: Any, expected: Any, backend: devices.Backend) -> Finding:
+    worst = abs(result - expected).argmax()
+    message = f"the {name} is wrong on {backend.model}: it gives {result[worst]:.6g}, and NumPy {expected[worst]:.6g}"
+    why, cure = "candidates: mixed libraries, or faulty hardware", "cure the other findings, then try another GPU"
+    if backend.name == devices.OLD and name == "sum":
+        why = "the old backend's sums are wrong on recent GPUs; the likely cause is its reduction code, "
+        why, cure = why + "which predates Volta", log_patterns.NEW_BACKEND
+    return Finding("wrong-arithmetic", ERROR, message, why, cure)

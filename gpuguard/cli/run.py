@@ -1,0 +1,112 @@
+"""`gpuguard run`: supervise a command, and write the report on all its Pythons."""
+
+import io
+import json
+import os
+import sys
+from typing import Any, Dict, List, Optional, Set, Tuple
+
+from ..findings import alarms_in
+from ..policy import accepted, settings
+from ..render import text
+from ..run import command, member, supervisor
+from ..run.account import Account
+from ..run.ledger import Ledger
+from ..support.compat import shell_quote, utf8
+from ..support.files import text_of
+from . import output
+
+
+def execute(arguments: Any, options: settings.Layer) -> int:
+    if arguments.html:
+        _check_page(arguments.html)
+    program, words = command.resolve(arguments.words), " ".join(map(shell_quote, arguments.words))
+    allow_file, read_from = _allow_file(arguments)
+    if arguments.accept:
+        options.setdefault("level", "warn")
+    settings.use_project_file(read_from)
+    account = Account(settings.current(options), output.say)
+    run = {"settings": options, "allow_file": read_from, "stop_after": arguments.stop_after, "command": words}
+    status = account.close(_supervise(program, run, account, stdout=2 if arguments.json else None))
+
+    def accept() -> None:
+        added = accepted.add_to_file(allow_file, alarms_in(account.findings()))
+        output.say(f"gpuguard: added {text.count(len(added), 'line')} to {allow_file}")
+
+    def write_page() -> None:
+        from ..render import page
+
+        html = utf8(page.page(words, account.summary(), account.reports))
+        _check_page(arguments.html)  # the command may have made such a file
+        with io.open(arguments.html, "wb") as file:
+            file.write(html)
+
+    def print_json() -> None:
+        output.write(sys.stdout, json.dumps(account.to_dict(status), indent=2))
+
+    failures = []
+    for is_wanted, write, name in (
+        (arguments.accept, accept, allow_file),
+        (arguments.html, write_page, arguments.html),
+        (arguments.json, print_json, "the JSON"),
+    ):
+        try:
+            if is_wanted:
+                write()
+        except (EnvironmentError, ValueError) as error:
+            failures.append(f"gpuguard: could not write {name}: {getattr(error, 'strerror', None) or error}")
+    for line in [f"gpuguard: {account.summary()}"] + failures:
+        output.say(line)
+    return supervisor.exit_status(status or 2 * bool(failures))
+
+
+def _supervise(program: List[str], run: Dict[str, Any], account: Account, stdout: Optional[int]) -> int:
+    awaited: Set[int] = set()
+
+    def listen() -> None:
+        for event in ledger.new_events():
+            account.take(event)
+
+    def is_at_work(left: Set[int]) -> bool:
+        """A job that uses Theano is waited for, but not the workers of a script that gpuguard has stopped."""
+        jobs = {pid for pid, is_script in account.theano_users.items() if is_script or not account.ending} & left
+        for pid in sorted(jobs - awaited):
+            output.say(f"gpuguard: waiting for process {pid}, which uses Theano in the background")
+        awaited.update(jobs)
+        return bool(jobs)
+
+    with Ledger() as ledger:
+        environment = {name: value for name, value in os.environ.items() if name != member.SCRIPT_VARIABLE}
+        environment[member.VARIABLE] = json.dumps(dict(run, ledger=ledger.path))
+        site = os.path.join(os.path.dirname(os.path.abspath(member.__file__)), "site")
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))
+        watcher = supervisor.Supervisor(f"{member.VARIABLE}={environment[member.VARIABLE]}", ledger.path, listen)
+        status = watcher.run(program, environment, stdout)
+        if status == 0 or watcher.was_interrupted:
+            watcher.wait_for(is_at_work)
+        ended = watcher.end_the_rest()
+        listen()
+        if ended:
+            output.say(
+                f"gpuguard: ended {ended} {'process' if ended == 1 else 'processes'} that the command left running"
+            )
+        if not ledger.is_whole():
+            account.fail(f"some reports may be lost, since {ledger.path} was removed or its disk is full")
+    return status
+
+
+def _allow_file(arguments: Any) -> Tuple[str, Optional[str]]:
+    """The file that `--accept` adds to, and the one that is read, if there is one."""
+    beside = [accepted.nearest_file(os.path.dirname(word)) for word in arguments.words[:2] if os.path.isfile(word)]
+    found = accepted.find_file() or next(iter(filter(None, beside)), None)
+    path = os.path.abspath(found or accepted.FILE_NAME)
+    return path, path if found and (os.path.exists(path) or not arguments.accept) else None
+
+
+def _check_page(path: str) -> None:
+    from ..render.page import OPENING
+
+    if os.path.isdir(path) or not os.access(path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK):
+        raise ValueError(f"cannot write {path!r}")
+    if os.path.isfile(path) and os.path.getsize(path) and text_of(path, len(OPENING)) != OPENING:
+        raise ValueError(f"{path!r} is not a page of gpuguard's, so it is left as it is; give `--html` another name")

@@ -1,0 +1,146 @@
+"""What one call costs, and how much of that each finding is to blame for."""
+
+import sys
+from collections import Counter
+from timeit import default_timer
+from typing import Any, Dict, List, Set, Tuple
+
+import numpy
+
+from ..backends import devices
+from ..diagnosis import this_process
+from ..findings import Finding, Report
+from ..graph import observation
+from ..graph.placement import COPY, GPU
+from ..graph.verdicts import Judgement
+from ..graph.walk import Node
+from ..policy import enforcement, settings
+from ..rules import NOTE
+from ..support.patching import Patches
+from . import replay
+
+_SECONDS, _FEWEST_CALLS, _MOST_CALLS = 0.5, 3, 30
+# Below about this many elements, launching a kernel takes longer than a CPU needs for the whole op.
+SMALL_ARRAY = 10000
+
+
+def measure(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Report:
+    backend = devices.started()
+    if backend is None:
+        raise enforcement.refusal(Report(this_process.why_on_cpu(), checked=False))
+    judgement = observation.observe(function, backend, settings.current())
+    cells = [container.storage for container in function.input_storage]
+    originals, saved = [cell[0] for cell in cells], replay.snapshot(function)
+
+    def call() -> float:
+        replay.restore(saved)  # each call gets copies, so even borrowed arrays are left alone
+        _wait(cells)
+        start = default_timer()
+        results = function(*args, **kwargs)
+        _wait(cells + [[each] for each in (results if isinstance(results, list) else [results])])
+        return default_timer() - start
+
+    try:
+        with Patches() as patches:
+            patches.set(function, "fn", replay.unwatched(function.fn))
+            patches.set(function, "profile", None)
+            call()  # the first one loads kernels
+            calls = int(min(_MOST_CALLS, max(_FEWEST_CALLS, _SECONDS / max(call(), 1e-6))))
+            wall = float(numpy.median([call() for _ in range(calls)]))
+            seconds, sizes, largest = _by_node(function, call, calls)
+    finally:
+        for cell, value in zip(cells, originals):
+            cell[0] = value
+    return _report(judgement, seconds, sizes, largest, wall)
+
+
+def _wait(cells: List[List[Any]]) -> None:
+    for cell in cells:
+        devices.wait_for_gpu(cell[0])
+
+
+def _by_node(function: Any, call: Any, calls: int) -> Tuple[Dict[Any, float], Dict[Any, float], int]:
+    """Theano's profiler times each node. Each also waits for the GPU, or its time would land on a later copy."""
+    sizes: Dict[Any, float] = Counter()  # type: ignore[assignment]
+    largest = [0]
+
+    def waiting(node: Any, thunk: Any) -> Any:
+        result = thunk()
+        _wait(thunk.outputs)
+        return result
+
+    def weighing(node: Any, thunk: Any) -> Any:
+        result = thunk()
+        for variable, cell in zip(node.inputs + node.outputs, thunk.inputs + thunk.outputs):
+            size = int(numpy.prod(cell[0].shape)) if hasattr(cell[0], "shape") else 0
+            largest[0] = max(largest[0], size)
+            if variable is node.outputs[0] and hasattr(variable, "dtype"):
+                sizes[node] += size * numpy.dtype(variable.dtype).itemsize
+        return result
+
+    with replay.node_by_node(function, weighing):
+        call()
+    runs, theano = [], sys.modules["theano"]
+    with replay.node_by_node(function, waiting) as machines:
+        was_profiling, theano.config.profile = theano.config.profile, True
+        try:
+            for _ in range(calls + 1):
+                call()
+                profile = _empty_profile(theano.compile.profiling.ProfileStats)
+                for machine in machines:
+                    machine.update_profile(profile)
+                runs.append(profile.apply_time)
+        finally:
+            theano.config.profile = was_profiling
+    return {node: float(numpy.median([run[node] for run in runs[1:]])) for node in runs[0]}, sizes, largest[0]
+
+
+def _empty_profile(kind: Any) -> Any:
+    """The constructor demands CUDA_LAUNCH_BLOCKING=1, which slows the whole process and is not needed here."""
+    profile = kind.__new__(kind)
+    vars(profile).update(apply_time={}, apply_callcount={}, apply_cimpl={})
+    return profile
+
+
+def _report(
+    judgement: Judgement, seconds: Dict[Any, float], sizes: Dict[Any, float], largest: int, wall: float
+) -> Report:
+    report, place = judgement.report, judgement.placement.place
+    # A scan's own time holds that of its body, and a body that two scans share is counted once.
+    leaves = {node.source: where for node, where in place.items() if node.inner is None}
+
+    def spent(*wheres: str) -> float:
+        return sum(seconds.get(source, 0.0) for source, where in leaves.items() if where in wheres)
+
+    total = spent(*report.counts)
+    report.cost = {
+        "gpu_seconds": spent(GPU),
+        "cpu_seconds": total - spent(GPU, COPY),
+        "copy_seconds": spent(COPY),
+        "total_seconds": total,
+        "wall_seconds": wall,
+        "bytes_copied": int(sum(sizes.get(source, 0) for source, where in leaves.items() if where == COPY)),
+    }
+    blamed: Set[Any] = set()
+    for finding, nodes in judgement.nodes_of.items():
+        if finding.rule != "fastmath-pow":
+            own = {node.source for node in _with_copies(nodes, place) if node.inner is None} - blamed
+            finding.share = sum(seconds.get(source, 0.0) for source in own) / total if total else 0.0
+            blamed |= own
+    report.findings.sort(key=lambda finding: -(finding.share or 0.0))
+    if report.counts[GPU] and largest < SMALL_ARRAY:
+        why = f"its largest array has {largest:,} elements; below about {SMALL_ARRAY:,}, starting each GPU op takes "
+        why += "longer than a CPU needs for it"
+        cure = "use larger batches or layers, or run it with `device=cpu`"
+        report.findings.append(Finding("small-graph", NOTE, "this graph is too small to gain from a GPU", why, cure))
+    return report
+
+
+def _with_copies(nodes: List[Node], place: Dict[Node, str]) -> List[Node]:
+    """These nodes, and the copies that carry their operands and results."""
+    inside, operands = set(nodes), {variable for node in nodes for variable in node.inputs}
+    return nodes + [
+        node
+        for node, where in place.items()
+        if where == COPY and node not in inside and (node.outputs[0] in operands or node.inputs[0].owner in inside)
+    ]

@@ -1,0 +1,103 @@
+"""Watch a function's calls, and replay one node by node without lasting effect."""
+
+import contextlib
+import copy
+import sys
+from typing import Any, Callable, Iterator, List, Tuple
+
+from ..backends import compiler_turns, graphs
+from ..support.patching import Patches
+from . import kernels
+
+Snapshot = List[Tuple[List[Any], Any]]
+
+
+class Watched:
+    """In place of a function's virtual machine, `fn.fn`. The function itself stays Theano's own."""
+
+    def __init__(self, machine: Any, call: Callable[..., Any]) -> None:
+        vars(self).update(machine=machine, call=call, is_blameless=False)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        vars(self)["is_blameless"] = False
+        return self.call(lambda: self.machine(*args, **kwargs))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "position_of_error" and self.is_blameless:
+            raise AttributeError(name)  # or Theano would pin our error on a node, and rewrite it
+        return getattr(self.machine, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.machine, name, value)
+
+
+def unwatched(machine: Any) -> Any:
+    return unwatched(machine.machine) if isinstance(machine, Watched) else machine
+
+
+def snapshot(function: Any) -> Snapshot:
+    """Copies of the inputs that a call may change. Copies of GPU arrays stay on the GPU."""
+    return [
+        (container.storage, duplicate(container.storage[0]))
+        for spec, container in zip(function.maker.inputs, function.input_storage)
+        if spec.mutable or spec.update is not None
+    ]
+
+
+def refresh(saved: Snapshot) -> None:
+    """Take the snapshot again, into the GPU memory that it already holds."""
+    pairs = []
+    for index, (cell, spare) in enumerate(saved):
+        if kernels.fits(cell[0], spare):
+            pairs.append((cell[0], spare))
+        else:
+            saved[index] = (cell, duplicate(cell[0]))
+    kernels.copy(pairs)
+
+
+def restore(saved: Snapshot) -> None:
+    for cell, value in saved:
+        cell[0] = duplicate(value)
+
+
+def duplicate(value: Any) -> Any:
+    if kernels.is_gpu_array(value):
+        return value.copy("A")  # in its own order, which is a plain copy of memory
+    return value.copy() if hasattr(value, "shape") else copy.deepcopy(value)
+
+
+@contextlib.contextmanager
+def node_by_node(function: Any, around: Callable[[Any, Any], Any]) -> Iterator[List[Any]]:
+    """In the block, every node runs as `around(node, thunk)`, in inner functions too. Yields the virtual machines."""
+    machines: List[Any] = []
+    with Patches() as patches:
+        with compiler_turns.own_compile():
+            _instrument(function, around, patches, machines)
+        yield machines
+
+
+def _instrument(function: Any, around: Callable[[Any, Any], Any], patches: Patches, machines: List[Any]) -> None:
+    theano, fgraph = sys.modules["theano"], function.maker.fgraph
+    # A callback selects the machine that is written in Python, whose thunks can be wrapped.
+    linker = theano.gof.vm.VM_Linker(use_cloop=False, callback=lambda **unused: None).accept(fgraph)
+    machine = linker.make_thunk(
+        input_storage=[each.storage for each in function.input_storage],
+        output_storage=[each.storage for each in function.output_storage],
+    )[0]
+    machine.thunks[:] = [_Thunk(node, thunk, around) for node, thunk in zip(machine.nodes, machine.thunks)]
+    machines.append(machine)
+    patches.set(function, "fn", machine)
+    for inner in {graphs.inner_function(node.op) for node in machine.nodes} - {None}:
+        if inner.fn not in machines:
+            _instrument(inner, around, patches, machines)
+
+
+class _Thunk:
+    def __init__(self, node: Any, thunk: Any, around: Callable[[Any, Any], Any]) -> None:
+        self._node, self._thunk, self._around = node, thunk, around
+
+    def __call__(self) -> Any:
+        return self._around(self._node, self._thunk)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._thunk, name)

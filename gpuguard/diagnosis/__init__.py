@@ -1,0 +1,1 @@
+"""Checks that turn facts and logs into findings, one file for each subject."""

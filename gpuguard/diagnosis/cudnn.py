@@ -1,0 +1,98 @@
+"""Checks that cuDNN's header, its library, the toolkit and Theano agree."""
+
+import os
+from typing import Iterator, List, Optional
+
+from ..backends import cudnn
+from ..backends.devices import OLD
+from ..backends.installs import Install
+from ..findings import Finding
+from ..machine import libraries
+from ..machine.inventory import Inventory
+from ..machine.libraries import Piece
+from ..rules import ERROR, NOTE, WARNING
+from ..support.versions import dotted
+
+
+def check(inventory: Inventory, install: Optional[Install], repairs: bool) -> List[Finding]:
+    config, header, library = inventory.config, inventory.pieces.get("cuDNN header"), inventory.pieces.get("cuDNN")
+    is_turned_off = inventory.backend == OLD and repairs and libraries.cudnn_stops_old_backend(config)
+    if config.get("dnn.enabled") == "False" or is_turned_off:
+        return []
+    if header is None or library is None:
+        return [_missing(inventory, header, library)]
+    shared = min(len(header.version), len(library.version))
+    if header.version[:shared] != library.version[:shared]:
+        return [_header_differs(header, library)]
+    piece = header if header.version else library
+    if not piece.version:
+        return []
+    return list(_against_toolkit(inventory, piece)) + list(_against_theano(inventory.backend, piece, install, repairs))
+
+
+def _home(path: str) -> str:
+    return os.path.dirname(os.path.dirname(path))
+
+
+def _missing(inventory: Inventory, header: Optional[Piece], library: Optional[Piece]) -> Finding:
+    config, copy = inventory.config, inventory.cudnn_link or inventory.installed("libcudnn.so")
+    severity = ERROR if config.get("dnn.enabled") == "True" else WARNING
+    folders = [os.path.dirname(header.path)] if header else []
+    folders += [os.path.join(_home(copy.path), "include")] if copy else []
+    folders += [os.path.join(root.path, "include") for root in inventory.toolkits()]
+    includes = [folder for folder in folders if os.path.isfile(os.path.join(folder, "cudnn.h"))]
+    if copy and includes and os.path.basename(copy.path) == "libcudnn.so":
+        why = f"{copy.path} is known through {copy.origin}, which the linker does not search"
+        why = "its header is not on the compiler's include path" if library else why
+        cure = f"set `dnn.include_path={includes[0]}` and `dnn.library_path={os.path.dirname(copy.path)}`, "
+        cure += "and add the latter to LIBRARY_PATH"
+        return Finding("cudnn-missing", severity, "cuDNN is installed, but Theano cannot find it", why, cure)
+    named = [name for name in ("dnn.base_path", "dnn.include_path", "dnn.library_path") if config.get(name)]
+    why = " and ".join(name for name, piece in (("cudnn.h", header), ("libcudnn.so", library)) if not piece)
+    why += " not found" + "".join(f"; {name} is {config.get(name)}, in {config.origin(name)}" for name in named)
+    why += (f"; there is {copy.path}; " if copy else "; ") + cudnn.WITHOUT_IT
+    cure = "install cuDNN with its header, and name its folder in `dnn.base_path`"
+    severity = severity if named or severity == ERROR else NOTE
+    return Finding("cudnn-missing", severity, "cuDNN is not installed where Theano looks", why, cure)
+
+
+def _header_differs(header: Piece, library: Piece) -> Finding:
+    beside = os.path.join(_home(library.path), "include")
+    cure = f"put the header's own library first ({library.origin} chose this one)"
+    if libraries.cudnn_header_version(beside)[: len(library.version)] == library.version:
+        cure = f"set `dnn.include_path={beside}`, the library's own header, or {cure}"
+    elif _home(header.path) == _home(library.path):
+        cure = f"install one whole cuDNN, header and library, into {_home(header.path)}"
+    message = f"cuDNN's header is {dotted(header.version)}, but its library is {dotted(library.version)}"
+    return Finding("cudnn-mismatch", ERROR, message, f"{header}\n{library}", cure)
+
+
+def _against_toolkit(inventory: Inventory, piece: Piece) -> Iterator[Finding]:
+    builds = cudnn.builds(piece.version[:2])
+    toolkit = [each for each in inventory.toolkit_pieces() if each.title != "headers"]
+    # From CUDA 11 on a family has no minor release, and any of them will do.
+    releases = [(family + (50,))[:2] for each in toolkit for family in each.families]
+    if builds and releases and not any(builds[0] <= release <= builds[1] for release in releases):
+        cuda = f"CUDA {dotted(min(toolkit[0].families))}"
+        message, cure = (
+            f"{cudnn.in_words(piece.version)} has no build for {cuda}",
+            "install a cuDNN that was built for ",
+        )
+        yield Finding("cudnn-mismatch", WARNING, message, f"{piece}\n{toolkit[0]}", cure + cuda)
+
+
+def _against_theano(backend: str, piece: Piece, install: Optional[Install], repairs: bool) -> Iterator[Finding]:
+    name, oldest = cudnn.in_words(piece.version), cudnn.OLDEST[backend]
+    if piece.version[0] < oldest:
+        severity = ERROR if backend != OLD and install and install.series == (0, 9) else WARNING  # it stops that one
+        cure = f"install cuDNN {oldest} or newer, or set `dnn.enabled=False`"
+        yield Finding("cudnn-mismatch", severity, f"{name} is too old for this Theano", str(piece), cure)
+    elif backend == OLD and piece.version >= cudnn.TOO_NEW_FOR_OLD_BACKEND:
+        why = f"{piece}; {cudnn.OLD_BACKEND_LOSSES}"
+        cure = f"install {cudnn.BEST_FOR_OLD_BACKEND}, set `dnn.enabled=False`, or move to Theano 1.0"
+        yield Finding("cudnn-mismatch", WARNING, f"{name} is too new for the old backend", why, cure)
+    elif cudnn.lacks_convolutions(piece.version):
+        message = f"Theano's cuDNN convolutions do not compile against {name}"
+        why = "gpuguard runs them through cuBLAS instead" if repairs else "and repairs are off"
+        cure = "" if repairs else "leave repairs on, or set `optimizer_excluding=conv_dnn`"
+        yield Finding("cudnn-convolution", NOTE if repairs else WARNING, message, why, cure)

@@ -1,0 +1,137 @@
+"""Why an op is on the host, and the cure: the first row of the table that fits."""
+
+from typing import Any, Callable, List, Optional, Tuple
+
+from ..backends import cudnn
+from ..backends.devices import OLD
+from .placement import ARGMAX, MOVABLE, PICKS, PRODUCTS
+from .walk import Node
+
+
+class Target:
+    """What a graph was compiled for."""
+
+    def __init__(
+        self,
+        backend: str,
+        device: str,
+        cudnn: bool,
+        predicted: bool = False,
+        opencl: bool = False,
+        fastmath: bool = False,
+    ) -> None:
+        self.backend, self.device, self.cudnn = backend, device, cudnn
+        self.predicted, self.opencl, self.fastmath = predicted, opencl, fastmath
+        self.runs_c, self.has_gpu_passes = True, True  # of its linker and its optimizer
+
+
+class _Case:
+    """What a row asks about an op, and the fields of its texts."""
+
+    def __init__(self, node: Node, target: Target) -> None:
+        arrays = [variable for variable in node.inputs + node.outputs if variable.dtype and not variable.is_scalar]
+        self.node, self.op, self.target = node, "Argmax" if node.op in ARGMAX else node.op, target
+        self.is_old, self.lacks_cudnn = target.backend == OLD, not target.cudnn
+        self.dtypes = sorted({variable.dtype for variable in arrays})
+        self.floats = sorted({variable.dtype for variable in arrays if not variable.is_integer})
+        self.first, self.mixed = arrays[0].dtype if arrays else "", " and ".join(self.dtypes)
+        self.others = ", ".join(dtype for dtype in self.dtypes if dtype != "float32")
+        self.part, self.rewrite = _NEEDS_CUDNN.get(self.op, ("", ""))
+        self.library = _NEEDS_LIBRARY.get(self.op)
+
+
+NO_GPU_PASSES = (
+    "its optimizer does not run the passes that move work to the GPU",
+    "use `optimizer=fast_run` or `fast_compile`, and exclude neither `gpuarray` nor `gpu`",
+)
+PYTHON_LINKER = (
+    "`mode=FAST_COMPILE` and `linker=py` run ops in Python, and most GPU ops exist only in C",
+    'use `mode=theano.Mode(linker="cvm", optimizer="fast_compile")`',
+)
+HOST_PARAMETER = (
+    'it was made for the CPU (`T._shared`, `target="cpu"`), or before the GPU was started',
+    "make it with `theano.shared(value)`, after the GPU has started",
+)
+ROUND_TRIP = (
+    "Theano gives this op its arguments on the host, and takes its results there",
+    "for an `OpFromGraph`, pass `inline=True`",
+)
+
+_OUTSIDE = "apply it with NumPy, to the input before the call or to the result after it"
+_WITH_NUMPY = "`shared_randomstreams.RandomStreams` draws with NumPy"
+_ANY_OP = None
+
+# fmt: off
+_NEEDS_CUDNN = {
+    "SoftmaxGrad": ("the gradient of a softmax that is not the final loss",
+                    "write the softmax out: `e = T.exp(x - x.max(1, keepdims=True)); e / e.sum(1, keepdims=True)`"),
+    "Argmax": ("`argmax`", "return the scores and take `np.argmax` of them"),
+}
+_NEEDS_LIBRARY = {"Solve": "scikit-cuda", "Cholesky": "scikit-cuda, or MAGMA",
+                  "MatrixInverse": "MAGMA, with `magma.enabled=True`", "SVD": "MAGMA, with `magma.enabled=True`"}
+_DRAWN_BY_MRG = ["RandomFunction"] + [
+    "RandomFunction{" + name + "}" for name in ("binomial", "uniform", "normal", "multinomial_helper", "choice_helper")]
+
+# The ops, a further condition or None, why, and the cure.
+_TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
+    (_ANY_OP, lambda it: any(dtype.startswith("complex") for dtype in it.dtypes),
+     "the GPU backends have no complex numbers", "keep the real and imaginary parts in two real arrays"),
+    (["RandomFunction"], lambda it: str(it.node) in _DRAWN_BY_MRG,
+     _WITH_NUMPY, "use `theano.sandbox.rng_mrg.MRG_RandomStreams`"),
+    (["RandomFunction"], None, _WITH_NUMPY, "draw it with NumPy, and pass the result in as an input"),
+    (["SortOp"], None, "Theano has no sort for the GPU", _OUTSIDE + "; for the largest value alone, use `x.max(axis)`"),
+    (["ArgSortOp"], None, "Theano has no sort for the GPU", _OUTSIDE),
+    (["All"], None, "`all` has no GPU form", "use `condition.min()`"),
+    (["Any"], None, "`any` has no GPU form", "use `condition.max()`"),
+    (["FromFunctionOp"], None,
+     "`as_op` wraps a Python function, which works on NumPy arrays", "write it with `theano.tensor` ops"),
+    (["RepeatOp"], None, "`T.repeat` with a vector of counts has no GPU form",
+     "pass `np.repeat(np.arange(n), counts)` in as an input, and index with it: `x[rows]`"),
+    (["ConvOp"], lambda it: not it.is_old,
+     "`theano.tensor.nnet.conv.conv2d` is the legacy convolution, which the new backend refuses",
+     "use `theano.tensor.nnet.conv2d`"),
+    (["Argmax"], lambda it: it.is_old or not cudnn.moves_argmax(),
+     "`argmax` has no GPU form before Theano 1.0", "{rewrite}"),
+    (_NEEDS_CUDNN, lambda it: it.target.opencl, "{part} has no GPU form on OpenCL", "{rewrite}"),
+    (_NEEDS_CUDNN, lambda it: it.lacks_cudnn and it.is_old, "on the old backend, {part} needs cuDNN 5", "{rewrite}"),
+    (_NEEDS_CUDNN, lambda it: it.lacks_cudnn and it.target.predicted,
+     "{part} needs cuDNN, which this prediction does not assume",
+     "if the GPU host has cuDNN, predict with `cudnn=True` (`--cudnn`); if not, {rewrite}"),
+    (_NEEDS_CUDNN, lambda it: it.lacks_cudnn,
+     "{part} needs cuDNN, which Theano is not using", "install cuDNN (`gpuguard doctor` checks it), or {rewrite}"),
+    (["CumOp", "Argmax"], lambda it: it.dtypes != ["float32"] if it.op == "CumOp" else not it.floats,
+     "the GPU form of {op} does not take {first}", 'cast its operand with `.astype("float32")`'),
+    (_NEEDS_LIBRARY, None, "the GPU form of {op} needs {library}", _OUTSIDE),
+    (PICKS, lambda it: getattr(it.node.source.op, "set_instead_of_inc", False),
+     "Theano keeps assignment through several index arrays on the CPU",
+     "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; "
+     "otherwise assign into the flattened array"),
+    (PICKS, None, "Theano keeps indexing by several arrays, as in `p[T.arange(n), y]`, or its gradient on the CPU",
+     "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + y]`"),
+    (_ANY_OP, lambda it: it.is_old and set(it.dtypes if it.op in MOVABLE else it.floats) - {"float32"},
+     "the old backend computes in float32 only, and this op handles {others}",
+     'make its operands and its result float32: set `floatX=float32`, and cast with `.astype("float32")`'),
+    (["Pool", "DownsampleFactorMax", "MaxPoolGrad", "AveragePoolGrad"], lambda it: it.is_old,
+     "without cuDNN and `ignore_border=True`, the old backend moves only some kinds of pooling",
+     "use the new backend: Theano 1.0 with `device=cuda`"),
+    (PRODUCTS, lambda it: len(it.dtypes) > 1,
+     "the GPU multiplies matrices of one float type only, and this product mixes {mixed}; "
+     "an int32 or float64 array times a float32 one gives float64",
+     'cast the array that is not float32 where it enters: `mask.astype("float32")`'),
+    (PRODUCTS, lambda it: not it.floats,
+     "the GPU multiplies float matrices only", 'cast both operands with `.astype("float32")`'),
+    (_ANY_OP, lambda it: it.target.opencl, "Theano cannot move this {node.op} to OpenCL, which has fewer ops than CUDA",
+     "write it with ops that it can, or " + _OUTSIDE),
+    (MOVABLE, None,
+     "Theano moves this op only beside one that is on the GPU, and only where the mode has the GPU's passes",
+     "compute it from an array that is on the GPU; in a scan, leave the scan's own `mode` unset"),
+    (_ANY_OP, None, "Theano cannot move this {node.op} to the GPU", "write it with ops that it can, or " + _OUTSIDE),
+]
+# fmt: on
+
+
+def on(node: Node, target: Target) -> Tuple[str, str]:
+    case = _Case(node, target)
+    rows = (row for row in _TABLE if (row[0] is _ANY_OP or case.op in row[0]) and (row[1] is None or row[1](case)))
+    _, _, why, cure = next(rows)
+    return why.format(**vars(case)), cure.format(**vars(case))

@@ -1,0 +1,173 @@
+"""Turn a graph's placement into findings."""
+
+from collections import OrderedDict
+from typing import Any, Dict, Iterable, List, Optional, Tuple
+
+from ..backends.devices import FASTMATH_POW, OLD
+from ..findings import Finding, Report, root_cause_first
+from ..policy.enforcement import Acceptance
+from ..render.text import short_path
+from ..rules import ERROR, NOTE, WARNING
+from ..support.frames import Place
+from . import advice, neighbours, source_lines
+from .advice import Target
+from .origins import Origin
+from .placement import GPU, Placement, Stretch
+from .walk import Node, scalar_nodes
+
+# These have a `perform` that only raises.
+_C_ONLY = ("GpuCAReduceCuda", "GpuAdvancedSubtensor1")
+_REDUCTIONS = {"add": "Sum", "mul": "Prod", "maximum": "Max", "minimum": "Min"}
+_NEVER_NEGATIVE = ("Abs", "Sqr", "Sqrt", "Exp", "ScalarSigmoid", "ScalarSoftplus")
+
+
+class Judgement:
+    """The report on one graph, and the nodes behind each of its findings."""
+
+    def __init__(self, nodes: List[Node], target: Target, is_accepted: Acceptance, origin: Origin) -> None:
+        self.placement = Placement(nodes, target.backend)
+        self.nodes_of: Dict[Finding, List[Node]] = OrderedDict()
+        self._target, self._is_accepted, self._compiled_at = target, is_accepted, origin.place
+        on_gpu = [node for node, place in self.placement.place.items() if place == GPU]
+
+        self._judge_host_work(bool(on_gpu))
+        self._judge_copies()
+        if not target.runs_c:
+            self._judge_linker(on_gpu)
+        if target.backend == OLD and target.fastmath:
+            self._judge_fastmath(on_gpu)
+        neighbours.attach(self.nodes_of, self.placement.place)
+
+        found = root_cause_first(self.nodes_of)
+        self.report = Report(found, predicted=target.predicted, function=origin.name, device=target.device)
+        self.report.counts = self.placement.counts()
+        self.report.gpu_ops = sorted({op for node in on_gpu for op in _names(node)})
+
+    def _place(self, node: Node) -> Optional[Place]:
+        return source_lines.of_node(node.source) or self._compiled_at
+
+    def _add(self, finding: Finding, nodes: List[Node], place: Optional[Place]) -> None:
+        """A finding that its rule accepts."""
+        if not self._is_accepted([finding.rule, finding.op], place):
+            finding.file, finding.line, finding.source = place or (None, None, None)
+            finding.accept = [] if finding.severity == NOTE else [finding.rule]
+            finding._sites = [_site(finding.rule, place)]
+            self.nodes_of[finding] = nodes
+
+    def _judge_host_work(self, any_gpu_node: bool) -> None:
+        stretches = self.placement.stretches
+        if any_gpu_node or all(stretch.is_label_work for stretch in stretches):
+            for stretch in stretches:
+                self._judge_stretch(stretch, "cpu-op")
+        else:
+            everything = Stretch(False)
+            everything.nodes = [node for stretch in stretches for node in stretch.nodes]
+            everything.causes = [node for stretch in stretches for node in stretch.causes]
+            self._judge_stretch(everything, "cpu-function")
+
+    def _judge_stretch(self, stretch: Stretch, rule: str) -> None:
+        soft = self.placement.label_work
+        places = {node: self._place(node) for node in stretch.causes}
+        remaining = [
+            node
+            for node in sorted(stretch.causes, key=lambda node: node in soft)
+            if not self._is_accepted([node.op, "label-op" if node in soft else rule], places[node])
+        ]
+        if not remaining:
+            return
+        first = remaining[0]
+        ops = _distinct([first.op] + [node.op for node in stretch.nodes])
+        message = f"{first} runs on the CPU" + (" at every step of a scan" if stretch.in_loop else "")
+        if len(stretch.nodes) > 1:
+            others = _distinct(node.op for node in stretch.nodes if node is not first)
+            message += f", with {len(stretch.nodes) - 1} more: {', '.join(others)}"
+        if rule == "cpu-function":
+            message = "nothing in this function runs on the GPU: " + message
+        texts = self._advice(remaining, places) if self._target.has_gpu_passes else advice.NO_GPU_PASSES
+        rule, severity = ("label-op", WARNING) if first in soft else (rule, ERROR)
+        accept = _distinct(node.op for node in remaining)
+        finding = Finding(rule, severity, message, *texts, op=first.op, ops=ops, at=places[first], accept=accept)
+        finding._sites = [_site(node.op, places[node]) for node in remaining]
+        self.nodes_of[finding] = stretch.nodes
+
+    def _advice(self, nodes: List[Node], places: Dict[Node, Optional[Place]]) -> Tuple[str, str]:
+        """The first cause's reason and cure, then those of any other cause in the stretch, with its line."""
+        distinct: Dict[Tuple[str, str], Node] = OrderedDict()
+        for node in nodes:
+            distinct.setdefault(advice.on(node, self._target), node)
+        whys, helps = [], []
+        for (why, cure), node in distinct.items():
+            place = places[node]
+            where = f" at {short_path(place.file)}:{place.line}" if place else ""
+            label = "" if node is nodes[0] else f"{node.op}{where}: "
+            whys.append(label + why)
+            helps.append(label + cure)
+        return "\n".join(whys), "\n".join(helps)
+
+    def _judge_copies(self) -> None:
+        for variable, copy in OrderedDict(self.placement.host_parameters).items():
+            name = f"the shared variable `{variable.source.name}`" if variable.source.name else "a shared variable"
+            message = f"{name} lives on the host, and is copied to the GPU on every call"
+            place = source_lines.of_first_use(variable.source) or self._place(copy)
+            self._add(Finding("host-parameter", WARNING, message, *advice.HOST_PARAMETER), [copy], place)
+        for node in self.placement.round_trips:
+            message = f"{node.op} computes on the GPU, but its data goes through the host"
+            self._add(Finding("host-copy", NOTE, message, *advice.ROUND_TRIP, op=node.op), [node], self._place(node))
+
+    def _judge_linker(self, on_gpu: List[Node]) -> None:
+        for node in [node for node in on_gpu if node.inner is None and not _runs_in_python(node)][:1]:
+            message = f"its linker cannot run {node.op}, so every call would fail"
+            place = self._compiled_at or self._place(node)
+            self._add(Finding("python-linker", ERROR, message, *advice.PYTHON_LINKER), [], place)
+
+    def _judge_fastmath(self, on_gpu: List[Node]) -> None:
+        message = "`pow` on the GPU gives NaN if its base is negative"
+        for node in on_gpu:
+            if "Pow" in node.scalar_ops and _may_have_negative_base(node.source):
+                finding = Finding("fastmath-pow", WARNING, message, *FASTMATH_POW, op=node.op)
+                self._add(finding, [node], self._place(node))
+
+
+def _names(node: Node) -> List[str]:
+    """The GPU has one op for all reductions, so each also gets the name that it has on the host."""
+    names = [node.op] + list(node.scalar_ops)
+    if "Reduc" not in node.op:
+        return names
+    kinds = node.scalar_ops or [getattr(node.source.op, "red_op", "")]
+    return names + [_REDUCTIONS[kind.lower()] for kind in kinds if kind.lower() in _REDUCTIONS]
+
+
+def _site(name: str, place: Optional[Place]) -> Tuple[str, str, str]:
+    return (place.file, name, place.source) if place else ("", name, "")
+
+
+def _distinct(names: Iterable[str]) -> List[str]:
+    return list(OrderedDict.fromkeys(names))
+
+
+def _runs_in_python(node: Node) -> bool:
+    perform = type(node.source.op).perform
+    return node.op not in _C_ONLY and not (getattr(perform, "__module__", None) or "").endswith("gof.op")
+
+
+def _may_have_negative_base(node: Any) -> bool:
+    scalar_op = node.op.scalar_op
+    fused = scalar_nodes(scalar_op)
+    if not fused:
+        return _may_be_negative(node.inputs[0])
+    outer = dict(zip(scalar_op.fgraph.inputs, node.inputs))
+    return any(
+        type(each.op).__name__ == "Composite"
+        or (type(each.op).__name__ == "Pow" and _may_be_negative(outer.get(each.inputs[0], each.inputs[0])))
+        for each in fused
+    )
+
+
+def _may_be_negative(variable: Any) -> bool:
+    import numpy
+
+    while variable.owner and type(variable.owner.op).__name__ in ("GpuFromHost", "GpuDimShuffle", "DimShuffle"):
+        variable = variable.owner.inputs[0]
+    if variable.owner:
+        return type(getattr(variable.owner.op, "scalar_op", variable.owner.op)).__name__ not in _NEVER_NEGATIVE
+    return not hasattr(variable, "data") or bool((numpy.asarray(variable.data) < 0).any())

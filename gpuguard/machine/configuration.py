@@ -1,0 +1,117 @@
+"""Theano's settings as they were meant, where each came from, and their flaws."""
+
+import os
+import sys
+from collections import OrderedDict
+from typing import Dict, List, NamedTuple, Optional, Tuple
+
+from ..backends import installs
+from ..backends.devices import NEW, OLD
+from . import flags, spelling
+from .flaws import Flaw
+from .rcfiles import RcFiles
+
+FLAGS = "THEANO_FLAGS"
+
+# fmt: off
+READ_ONLY_BY = {
+    OLD: ("nvcc.flags", "nvcc.fastmath", "nvcc.compiler_bindir", "nvcc.cudafe", "lib.cnmem", "cublas.lib",
+          "pycuda.init", "cuda.enabled"),
+    NEW: ("gpuarray.preallocate", "gpuarray.sched", "gpuarray.single_stream", "gpuarray.sync", "gpuarray.cache_path"),
+}
+# What `doctor` reads when there is no Theano to declare its options.
+_ESSENTIAL = ("device", "floatX", "contexts", "cxx", "base_compiledir", "compiledir", "cuda.root", "dnn.enabled",
+              "dnn.base_path", "dnn.include_path", "dnn.library_path", "blas.ldflags")
+# fmt: on
+
+
+class Setting(NamedTuple):
+    value: str
+    file: Optional[str]  # None for THEANO_FLAGS
+    line: Optional[int]
+
+
+class Configuration:
+    def __init__(self, install: Optional[installs.Install], mend: bool = True) -> None:
+        declared = installs.options(install) if install and not install.is_fork else {}
+        self.has_theano, self.mends = bool(declared), mend
+        self.options = declared or dict.fromkeys(_ESSENTIAL + READ_ONLY_BY[OLD] + READ_ONLY_BY[NEW], "")
+        self.settings: Dict[str, Setting] = OrderedDict()
+        self._flags: Dict[str, str] = OrderedDict()
+
+        by_key = {_section_and_key(name): name for name in self.options}
+        self.rc = RcFiles(_rc_paths(), lambda section, key: (section, key.lower()) in by_key)
+        self.flaws = list(self.rc.flaws)
+        self.replaces_files = mend and self.rc.was_mended  # Theano cannot read them, so it is given their settings
+        self._take_files(by_key)
+        self._take_flags()
+        self._respell_values()
+
+    def get(self, name: str) -> str:
+        return self.settings[name].value if name in self.settings else ""
+
+    def contexts(self) -> List[Tuple[str, str]]:
+        """Each named context, with its device."""
+        pairs = [pair.partition("->") for pair in self.get("contexts").split(";") if pair]
+        return [(name.strip(), device.strip()) for name, _, device in pairs]
+
+    def origin(self, name: str) -> str:
+        setting = self.settings.get(name)
+        return "" if setting is None else f"{setting.file}:{setting.line}" if setting.file else FLAGS
+
+    def place(self, name: str) -> Tuple[Optional[str], Optional[int], None]:
+        return self.settings[name].file, self.settings[name].line, None
+
+    def as_flags(self) -> Dict[str, str]:
+        """What Theano is given in place of its own reading of THEANO_FLAGS."""
+        if not self.replaces_files:
+            return self._flags
+        return dict({name: setting.value for name, setting in self.settings.items()}, **self._flags)
+
+    def _take_files(self, by_key: Dict[Tuple[str, str], str]) -> None:
+        rc, used = self.rc, set()
+        last = {(entry.section, entry.key.lower()): entry for entry in rc.entries}
+        for (section, key), name in sorted(by_key.items()):
+            value, entry = rc.value(section, key), last.get((section, key)) or last.get(("DEFAULT", key))
+            if value is not None and entry:
+                self.settings[name] = Setting(value, entry.file, entry.line)
+                used.add(entry)
+        templates = str([rc.parser.items(section, raw=True) for section in rc.parser.sections()]).lower()
+        for entry in rc.entries:
+            section, key, file, line = entry
+            is_read = (section, key.lower()) in by_key or entry in used or f"%({key.lower()})s" in templates
+            if key and not is_read:
+                self.flaws.append(Flaw("unknown-option", file, line, section=section, key=key))
+
+    def _take_flags(self) -> None:
+        pairs, flaws = flags.read(os.environ.get(FLAGS, ""), self.options, self.mends)
+        self.flaws += flaws
+        self._flags.update(pairs)
+        for key, value in pairs:
+            if key in self.options:
+                self.settings[key] = Setting(value, None, None)
+            else:
+                self.flaws.append(Flaw("unknown-option", section="global", key=key.strip()))
+
+    def _respell_values(self) -> None:
+        for name, (value, file, line) in list(self.settings.items()):
+            meant, fault = spelling.value(name, value, self.options[name])
+            if meant is None:
+                kind = "unclear-device" if name in spelling.DEVICE_OPTIONS else "unclear-truth"
+                self.flaws.append(Flaw(kind, file, line, name=name, value=value))
+            elif meant != value:
+                key = name.rpartition(".")[2] if file else name
+                self.flaws.append(Flaw("misspelt", file, line, name=name, key=key, was=value, meant=meant, fault=fault))
+                if self.mends:
+                    self.settings[name], self._flags[name] = Setting(meant, file, line), meant
+
+
+def _rc_paths() -> List[str]:
+    usual = ["~/.theanorc"] + (["~/.theanorc.txt"] if sys.platform == "win32" else [])
+    named = os.environ["THEANORC"].split(os.pathsep) if "THEANORC" in os.environ else usual
+    return [os.path.expanduser(path) for path in named]
+
+
+def _section_and_key(name: str) -> Tuple[str, str]:
+    section, _, key = name.rpartition(".")
+    return section or "global", key.lower()

@@ -1,0 +1,198 @@
+"""Which nvcc, headers and libraries a backend will really use, and which setting put each there."""
+
+import glob
+import os
+import re
+import sys
+from typing import Dict, List, NamedTuple, Optional, Sequence
+
+from ..backends.devices import OLD
+from ..support import imports, processes
+from ..support.versions import version_tuple
+from . import libraries, loader
+from .configuration import Configuration
+from .libraries import Piece, from_variable, library, library_folders
+from .loader import BrokenElf, Elf, Found, Loader
+
+
+class Missing(NamedTuple):
+    name: str
+    installed: Optional[Found]  # a copy that is not found, or not under that name
+
+
+class Inventory:
+    """`pieces` are those in use, by title."""
+
+    def __init__(self, config: Configuration, backend: str, library_path: str) -> None:
+        self.config, self.backend = config, backend
+        self.loader = Loader(library_path)
+        self.pieces: Dict[str, Piece] = {}
+        self.missing: List[Missing] = []
+        self.nvcc = libraries.find_nvcc(config)
+        self.nvcc_answer: Optional[processes.Outcome] = None
+        self.nvcc_root: Optional[str] = None
+        self.root = libraries.theanos_root(config)
+        if self.nvcc:
+            self._add_nvcc(self.nvcc)
+        self.link_path = self._link_path()
+        self.cudnn_link: Optional[Found] = None
+
+        if config.get("dnn.enabled") != "False":
+            self._add_cudnn()
+        if backend == OLD:
+            self._add_old_backend()
+        else:
+            self._add_new_backend()
+
+    def _add(self, piece: Piece) -> Piece:
+        self.pieces[piece.title] = piece
+        return piece
+
+    def _open(self, kind: str, name: str, openers: Sequence[Elf] = ()) -> None:
+        found = self.loader.resolve(name, openers)
+        if found:
+            piece = self._add(library(kind, found))
+            if kind != "cuda" and not piece.damage:
+                self._open_companions(piece, openers)
+        else:
+            self.missing.append(Missing(name, self.installed(name, openers)))
+
+    def _open_companions(self, piece: Piece, openers: Sequence[Elf]) -> None:
+        """cuBLAS needs cuBLASLt, and NVRTC opens its builtins. A lone link to either loses them."""
+        elf = loader.read_elf(piece.path)
+        names = [name for name in elf.needed if name.startswith(("libcu", "libnv"))]
+        for name in names + list(
+            filter(None, [libraries.nvrtc_builtins(piece.path) if piece.title == "NVRTC" else ""])
+        ):
+            if not self.loader.resolve(name, [elf] + list(openers)):
+                beside = os.path.join(os.path.dirname(os.path.realpath(piece.path)), name)
+                copy = Found(beside, f"the link {piece.path}") if os.path.exists(beside) else self.installed(name)
+                self.missing.append(Missing(name, copy))
+
+    def _add_headers(self, root: Found) -> None:
+        release = libraries.header_release(root.path)
+        if release:
+            self._add(libraries.of_release("headers", root.within("include"), release))
+
+    def _add_nvcc(self, nvcc: Found) -> None:
+        answer = self.nvcc_answer = processes.run([nvcc.path, "--version"])
+        self._add(libraries.of_release("nvcc", nvcc, version_tuple(answer.output.partition("release ")[2])))
+        self.nvcc_root = libraries.real_root(nvcc.path) if answer.status == 0 else None
+
+    def _add_new_backend(self) -> None:
+        openers = self._libgpuarray()
+        for kind in ("cuda", "nvrtc", "cublas"):
+            self._open(kind, f"lib{kind}.so", openers)  # libgpuarray opens these unversioned names itself
+        # The new backend never runs nvcc, and reads CUDA's headers only for cuDNN.
+        is_named = libraries.named_root(self.config) and self.config.get("dnn.enabled") != "False"
+        if self.root and (is_named or "cuDNN header" in self.pieces):
+            self._add_headers(self.root)
+
+    def _libgpuarray(self) -> List[Elf]:
+        for module in glob.glob(os.path.join(imports.location("pygpu") or os.devnull, "gpuarray*.so")):
+            try:
+                extension = loader.read_elf(module)
+                found = [self.loader.resolve(name, [extension]) for name in extension.needed if "gpuarray" in name]
+                return [loader.read_elf(each.path) for each in found if each] + [extension]
+            except BrokenElf:
+                continue  # the check that imports pygpu reports it
+        return []
+
+    def _add_old_backend(self) -> None:
+        self._open("cuda", "libcuda.so.1")
+        if self.nvcc_root:
+            self._add_headers(Found(self.nvcc_root, "nvcc's own", setting=""))
+        for kind in ("cudart", "cublas"):
+            linked = self.loader.first(f"lib{kind}.so", self.link_path)
+            if linked is None:
+                self.missing += [Missing(f"lib{kind}.so", self.installed(f"lib{kind}.so"))] if self.nvcc_root else []
+                continue
+            piece = self._add(library(kind, linked))
+            running = piece.soname and self.loader.resolve(piece.soname, [self._old_backends_module()])
+            if piece.soname and not running:
+                beside = os.path.join(os.path.dirname(linked.path), piece.soname)
+                self.missing.append(Missing(piece.soname, self.installed(piece.soname) or linked.at(beside)))
+            elif running and os.path.realpath(running.path) != os.path.realpath(linked.path):
+                other = library(kind, running)
+                other.title += " at run time"
+                self._add(other)
+
+    def _old_backends_module(self) -> Elf:
+        """A module that the old backend builds. It gets an rpath only from `cuda.root` set as an option."""
+        root = self.config.get("cuda.root")
+        has_rpath = root and os.path.exists(os.path.join(root, "lib"))
+        return Elf(
+            "cuda.root", (0, ""), "", [], [], [os.path.join(root, name) for name in ("lib", "lib64") if has_rpath]
+        )
+
+    def _link_path(self) -> List[Found]:
+        """The order in which nvcc's link step looks: `-L` options, its own toolkit, then the system."""
+        origin = "nvcc.flags in " + self.config.origin("nvcc.flags")
+        folders = [Found(folder, origin) for folder in re.findall(r"-L\s*(\S+)", self.config.get("nvcc.flags"))]
+        prefix = getattr(sys, "base_prefix", sys.prefix)
+        is_conda = os.path.isdir(os.path.join(prefix, "conda-meta"))
+        folders.append(Found(os.path.join(prefix, "lib"), "the conda prefix" if is_conda else "Python's prefix"))
+        if self.nvcc and self.nvcc_root:
+            folders += library_folders(Found(self.nvcc_root, "nvcc on " + self.nvcc.origin, self.nvcc.setting))
+        return folders + self._compilers_link_path()
+
+    def _compilers_link_path(self) -> List[Found]:
+        return from_variable("LIBRARY_PATH") + [
+            Found(folder, "a system folder") for folder in loader.SYSTEM_FOLDERS + ["/usr/local/lib"]
+        ]
+
+    def _add_cudnn(self) -> None:
+        header = libraries.cudnn_header(self.config)
+        if header:
+            self._add(header)
+        named = libraries.dnn_folder(self.config, "dnn.library_path", "lib64")
+        self.cudnn_link = self.loader.first("libcudnn.so", named + self._compilers_link_path())
+        if self.cudnn_link:
+            linked = self._add(library("cudnn", self.cudnn_link))
+            module = Elf("Theano's cuDNN modules", (0, ""), "", [], [], [each.path for each in named])
+            running = linked.soname and self.loader.resolve(linked.soname, [module])
+            if running and os.path.realpath(running.path) != os.path.realpath(linked.path):
+                self._add(library("cudnn", running))
+
+    def toolkit_pieces(self) -> List[Piece]:
+        """To the new backend nvcc matters only as the sign of which toolkit was meant."""
+        uses_nvcc = self.backend == OLD or ("NVRTC" not in self.pieces and "headers" in self.pieces)
+        return [
+            piece for title, piece in sorted(self.pieces.items()) if piece.families and (uses_nvcc or title != "nvcc")
+        ]
+
+    def toolkits(self) -> List[Found]:
+        """Every toolkit that a variable names or that is in a usual place."""
+        roots = [self.root] if self.root else []
+        roots += [
+            Found(os.environ[name], name) for name in ("CUDA_ROOT", "CUDA_PATH", "CUDA_HOME") if name in os.environ
+        ]
+        roots += [
+            Found(libraries.toolkit_root(os.path.join(each.path, "nvcc")), "PATH")
+            for each in from_variable("PATH")
+            if os.path.exists(os.path.join(each.path, "nvcc"))
+        ]
+        usual = sorted(glob.glob("/usr/local/cuda*") + glob.glob("/opt/cuda*"))
+        return roots + [Found(path, "a usual place") for path in usual]
+
+    def installed(self, name: str, openers: Sequence[Elf] = ()) -> Optional[Found]:
+        """A copy of this library that is off the search path, or on it only under a versioned name."""
+        on_path = [folder for folders in self.loader.search_path(openers) for folder in folders]
+        elsewhere = from_variable("LD_LIBRARY_PATH") + from_variable("LD_PATH") + from_variable("LIBRARY_PATH")
+        elsewhere += [folder for root in self.toolkits() for folder in library_folders(root)]
+        elsewhere += [each.within("lib") for each in from_variable("CONDA_PREFIX")]
+        elsewhere += [
+            Found(folder, "a Python package")
+            for entry in sys.path
+            for folder in sorted(glob.glob(os.path.join(entry, "nvidia", "*", "lib")))
+        ]
+        cached = [
+            Found(os.path.dirname(path), "the loader's cache")
+            for key, path in self.loader.cached()
+            if key.startswith(name)
+        ]
+        for folder in on_path + elsewhere + cached:
+            for path in [os.path.join(folder.path, name)] + sorted(glob.glob(os.path.join(folder.path, name + ".*"))):
+                if os.path.isfile(path) and "stubs" not in path.split(os.sep):
+                    return folder.at(os.path.abspath(path))
+        return None

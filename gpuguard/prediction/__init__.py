@@ -1,0 +1,1 @@
+"""Place a graph as a CUDA GPU would, with no GPU."""

@@ -1,0 +1,80 @@
+"""What each Python of a run does: take the run's settings, and tell the supervisor what happens."""
+
+import atexit
+import functools
+import os
+import sys
+import warnings
+from typing import Any, Callable, Dict, List, Optional
+
+from ..errors import GpuGuardError, GpuGuardWarning
+from ..findings import Report
+from ..policy import enforcement, settings
+from ..support import imports
+from ..support.patching import wrap
+from . import ledger
+
+VARIABLE = "GPUGUARD_RUN"
+# The first Python on each path down from the command is a script, through `exec` too. The rest are its children.
+SCRIPT_VARIABLE = "GPUGUARD_RUN_SCRIPT"
+
+_joined: List["_Member"] = []
+
+
+def join() -> None:
+    """Called as Python starts, by `sitecustomize` and by the package's .pth file."""
+    _joined[:] = _joined or [_Member(ledger.loads(os.environ[VARIABLE]))]
+
+
+class _Member:
+    def __init__(self, run: Dict[str, Any]) -> None:
+        self._run, self._is_heard = run, True
+        self._stopper: Any = None
+        settings.add_to_process(run["settings"])
+        settings.use_project_file(run["allow_file"])
+        enforcement.observers.append(self._observe)
+        wrap(warnings, "showwarning", self._show_warning)
+        for name in ("theano", "aesara", "pytensor"):
+            imports.around(name, functools.partial(self._import, name))
+        self._script_pid = os.environ.setdefault(SCRIPT_VARIABLE, str(os.getpid()))
+        if self._is_script():
+            wrap(sys, "excepthook", self._die)
+            imports.after("theano", self._count_calls)
+            atexit.register(lambda: self._stopper and self._stopper.finish())  # the first, so it runs last
+
+    def _is_script(self) -> bool:
+        return self._script_pid == str(os.getpid())
+
+    def _tell(self, kind: str, report: Optional[Report] = None, **fields: Any) -> bool:
+        self._is_heard = ledger.tell(self._run["ledger"], kind, report, is_script=self._is_script(), **fields)
+        return self._is_heard
+
+    def _observe(self, report: Report, error: Optional[Exception]) -> None:
+        if report.function or report.findings:
+            self._tell("report", report, raised=error is not None)
+
+    def _show_warning(self, show: Callable[..., None], message: Any, category: type, *rest: Any, **named: Any) -> None:
+        """The supervisor shows gpuguard's, where no filter or redirection of the script's can hide them."""
+        if category is not GpuGuardWarning or not self._is_heard:
+            show(message, category, *rest, **named)
+
+    def _import(self, name: str, load: imports.Load) -> None:
+        self._tell("import", package=name)
+        load()
+
+    def _count_calls(self, theano: Any) -> None:
+        from ..hooks import compiles
+        from .stopping import Stopper
+
+        self._stopper = Stopper(self._run["stop_after"], self._tell, self._is_script)
+        compiles.listeners.append(self._stopper.watch)
+
+    def _die(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
+        if hasattr(sys, "ps1"):  # at a prompt, an error is not the end
+            return show(kind, error, trace)
+        if isinstance(error, GpuGuardError) and self._tell("error", error.report, name=kind.__name__):
+            return None
+        show(kind, error, trace)
+        from ..diagnosis import python2
+
+        self._tell("crash", Report(python2.check(error, self._run["command"]), checked=False))

@@ -1,0 +1,100 @@
+"""End a script from within: after `--stop-after` calls, or at a predicted function that cannot run on the CPU."""
+
+import atexit
+import ctypes
+import gc
+import io
+import os
+import sys
+import threading
+import time
+from typing import Any, Callable
+
+from ..policy import settings
+from ..prediction.unlinked import Unlinked
+from ..support.patching import wrap
+
+_SECONDS_FOR_THREADS = 3.0
+
+
+class _Stop(SystemExit):
+    """Ends the script as `sys.exit()` would. `except Exception` does not catch it."""
+
+
+class Stopper:
+    def __init__(self, most_calls: Any, tell: Callable[..., bool], is_script: Callable[[], bool]) -> None:
+        self._most_calls, self._tell, self._is_script = most_calls, tell, is_script
+        self._calls, self._has_skipped, self._has_stopped = 0, False, False
+
+    def watch(self, function: Any, is_librarys_eval: bool) -> None:
+        if self._most_calls or settings.current().predict:
+            from ..debug.replay import Watched
+
+            maker = function.maker
+            function.fn = Watched(function.fn, lambda run: self._call(run, maker, counts=not is_librarys_eval))
+
+    def finish(self) -> None:
+        if self._has_stopped:
+            _finish_files()
+
+    def _call(self, run: Callable[[], Any], maker: Any, counts: bool) -> Any:
+        if not self._is_script():  # a forked worker
+            return run()
+        if self._has_stopped or self._has_skipped:
+            self._stop()
+        if isinstance(maker.linker, Unlinked):
+            # One call that returns nothing is skipped, so that what is compiled before the next call is judged too.
+            self._has_skipped = True
+            self._tell("cannot-run", maker.linker.report)
+            return self._stop() if maker.outputs else [None] * len(maker.fgraph.outputs)
+        results = run()
+        self._calls += counts
+        if self._calls == self._most_calls:
+            self._tell("stop", calls=self._calls)
+            self._stop()
+        return results
+
+    def _stop(self) -> Any:
+        was_caught, self._has_stopped = self._has_stopped, True
+        if not was_caught:
+            _cut_waits_short()
+        if was_caught or threading.current_thread().name != "MainThread":  # an exception would not end it
+            vars(threading)["_shutdown"]()
+            atexit._run_exitfuncs()
+            os._exit(0)
+        raise _Stop()
+
+
+def _cut_waits_short() -> None:
+    """Python waits for its threads and workers, and a data loader never ends. Each now gets a moment to finish."""
+    deadline = time.time() + _SECONDS_FOR_THREADS
+
+    def join(original: Callable[..., None], thread: threading.Thread, timeout: Any = None) -> None:
+        if thread is not threading.current_thread():
+            original(thread, max(0.0, deadline - time.time()) if timeout is None else timeout)
+
+    def shut_down() -> None:
+        for thread in threading.enumerate():
+            if not thread.daemon and thread.name != "MainThread":
+                thread.join()
+        for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+            if not child.daemon:  # `multiprocessing` ends those itself, in an order that cannot deadlock
+                child.join(max(0.0, deadline - time.time()))
+                child.terminate()
+
+    wrap(threading.Thread, "join", join)
+    vars(threading)["_shutdown"] = shut_down
+
+
+def _finish_files() -> None:
+    """Python never closes a file that a thread still refers to. A compressed one is whole only once it is closed."""
+    files = [each for each in gc.get_objects() if io.IOBase.__base__ in getattr(type(each), "__mro__", ())]
+    compressed = [each for each in files if type(each).__module__ in ("gzip", "bz2", "lzma")]
+    for action, some in (("flush", files), ("close", compressed), ("flush", files)):
+        for file in some:
+            try:
+                if file.writable():
+                    getattr(file, action)()
+            except Exception:  # it is closed already, or only half made
+                pass
+    ctypes.CDLL(None).fflush(None)  # Python 2's files are C's

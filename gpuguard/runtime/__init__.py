@@ -1,1 +1,0 @@
-"""What happens during a compile or a call: progress, failures, cost and NaNs."""

@@ -1,0 +1,30 @@
+"""Paths, and files that may not be there."""
+
+import io
+import os
+
+from .compat import native
+
+try:
+    _FIRST_FOLDER = os.getcwd()
+except OSError:  # it has been deleted
+    _FIRST_FOLDER = os.sep
+
+
+def source_path(file: str) -> str:
+    """A code file's absolute name. Up to Python 3.8 it may be relative to a folder that the program has left."""
+    if os.path.isabs(file) or file.startswith("<"):
+        return file
+    at_first = os.path.normpath(os.path.join(_FIRST_FOLDER, file))
+    return at_first if os.path.exists(at_first) else os.path.abspath(file)
+
+
+def text_of(path: str, most_bytes: int = 1 << 22) -> str:
+    """Empty unless it is a readable, regular file."""
+    try:
+        if not os.path.isfile(path):
+            return ""
+        with io.open(path, "rb") as file:
+            return native(file.read(most_bytes))
+    except EnvironmentError:
+        return ""

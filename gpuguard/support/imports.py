@@ -1,0 +1,143 @@
+"""Act when a module is imported, by whomever, or supply one. All import machinery is here, for Python 2 and 3."""
+
+import functools
+import os
+import sys
+from typing import Any, Callable, Dict, List, Optional, Set
+
+from .compat import PY2
+
+Load = Callable[[], None]
+
+_handlers: Dict[str, List[Callable[[Load], None]]] = {}
+_supplied: Dict[str, Any] = {}
+
+
+def around(name: str, handler: Callable[[Load], None]) -> None:
+    """Call `handler(load)` in place of each import of `name`. `load()` calls any later handler, and runs the module."""
+    _handlers.setdefault(name, []).append(handler)
+    _finder.install()
+
+
+def after(name: str, action: Callable[[Any], Any]) -> None:
+    """Call `action(module)` once `name` is imported, or now if it has been."""
+
+    def handler(load: Load) -> None:
+        load()
+        action(sys.modules[name])
+
+    if sys.modules.get(name) is None:
+        around(name, handler)
+    else:
+        action(sys.modules[name])
+
+
+def supply(name: str, module: Any) -> None:
+    """Make `import name` give this module, whether or not there is one of that name."""
+    _supplied[name] = module
+    _finder.install()
+
+
+def is_supplied(name: str) -> bool:
+    return name in _supplied
+
+
+def withdraw(name: str) -> None:
+    del _supplied[name]
+    package, _, attribute = name.rpartition(".")
+    if sys.modules.pop(name, None) and package in sys.modules:
+        vars(sys.modules[package]).pop(attribute, None)
+
+
+def location(name: str) -> Optional[str]:
+    """The folder of a top-level package, or the file of a module, without importing it."""
+    if PY2:
+        try:
+            return os.path.abspath(__import__("imp").find_module(name)[1])
+        except ImportError:
+            return None
+    spec = _real_spec(name, None)
+    if spec is None or not spec.has_location:
+        return None
+    return os.path.abspath(os.path.dirname(spec.origin) if spec.submodule_search_locations else spec.origin)
+
+
+def _real_spec(name: str, path: Any, target: Any = None) -> Any:
+    for finder in sys.meta_path:
+        if finder is not _finder and hasattr(finder, "find_spec"):
+            spec = finder.find_spec(name, path, target)
+            if spec is not None:
+                return spec
+    return None
+
+
+def _load_through_handlers(name: str, load: Callable[[], Any]) -> None:
+    if name in _supplied:
+        load = functools.partial(sys.modules.update, {name: _supplied[name]})
+    for handler in reversed(_handlers.get(name, [])):
+        load = functools.partial(handler, load)
+    load()
+
+
+class _Loader:
+    """`find_spec` is also called just to probe, so the handlers wait for `exec_module`."""
+
+    def __init__(self, name: str, loader: Any) -> None:
+        self._name, self._loader = name, loader
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(self._loader, attribute)
+
+    def create_module(self, spec: Any) -> Any:
+        return self._loader and self._loader.create_module(spec)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        _load_through_handlers(self._name, lambda: self._loader.exec_module(module))
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._loading: Set[str] = set()
+
+    def install(self) -> None:
+        if _finder not in sys.meta_path:
+            sys.meta_path.insert(0, _finder)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name in _supplied:
+            return __import__("importlib.machinery").machinery.ModuleSpec(name, _Loader(name, None))
+        if name not in _handlers or name in self._loading:
+            return None
+        self._loading.add(name)  # another wrapping finder may ask this one in turn
+        try:
+            spec = _real_spec(name, path, target)
+        finally:
+            self._loading.discard(name)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(name, spec.loader)
+        return spec
+
+    def find_module(self, name: str, path: Any = None) -> Any:
+        if not PY2 or name in self._loading or (name not in _handlers and name not in _supplied):
+            return None
+        try:
+            if name not in _supplied:
+                __import__("imp").find_module(name.rpartition(".")[2], path)
+        except ImportError:
+            return None
+        return self
+
+    def load_module(self, name: str) -> Any:
+        self._loading.add(name)
+        try:
+            _load_through_handlers(name, lambda: __import__(name))
+        except BaseException:
+            sys.modules.pop(name, None)  # as Python 3 does
+            raise
+        finally:
+            self._loading.discard(name)
+        return sys.modules[name]
+
+
+_finder: Any = _Finder()

@@ -1,1 +1,0 @@
-"""Facts about the machine and its configuration, and the checks on them."""

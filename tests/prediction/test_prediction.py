@@ -1,0 +1,143 @@
+import logging
+import sys
+
+import models
+import numpy as np
+import pytest
+import theano
+import theano.tensor as T
+from sandbox import PRELUDE
+from verdicts import assert_verdict, cases
+
+import gpuguard
+from gpuguard.prediction import fake_pygpu
+
+pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("ignore:.*(DEPRECATION|image_shape)")]
+
+
+@pytest.mark.parametrize("set_up, name", [case for case in cases("new", "new-cudnn") if case[1] != "parameter_on_host"])
+def test_prediction_gives_the_gpus_verdict_and_the_users_line(set_up, name):
+    if (set_up, name) == ("new-cudnn", "validation_accuracy") and theano.__version__ < "1":
+        set_up = "new"  # cuDNN moves argmax from Theano 1.0 on
+    report = gpuguard.predict(cudnn=set_up == "new-cudnn", **models.MODELS[name]())
+    assert_verdict(report.to_dict(), set_up, name)
+    assert report.predicted and "predicted" in str(report)
+
+
+def global_state():
+    import theano.gpuarray
+
+    modules = {name: dict(vars(module)) for name, module in sys.modules.items() if name.startswith("theano.gpuarray")}
+    return (
+        modules,
+        {tag: list(passes) for tag, passes in theano.compile.optdb.__db__.items() if passes},
+        dict(theano.gpuarray.type._context_reg),
+        theano.config.cxx,
+        theano.config.device,
+        sys.modules.get("pygpu"),
+        dict(vars(theano.tensor.opt.constant_folding)),
+        list(logging.getLogger("theano.gof.opt").filters),
+    )
+
+
+def test_theano_is_left_as_it_was_found():
+    gpuguard.predict(**models.sort_in_scan())  # the first may import modules
+    before = global_state()
+    gpuguard.predict(cudnn=True, **models.sort_in_scan())
+    with gpuguard.guard(predict=True):
+        theano.function(**models.tutorial_exp())
+    assert global_state() == before
+
+
+def test_nothing_is_compiled_or_linked(monkeypatch):
+    arguments = models.int_times_float()
+    monkeypatch.delattr(theano.gof.cc.CLinker, "cthunk_factory")
+    assert gpuguard.predict(arguments["inputs"], arguments["outputs"], "FAST_RUN").findings[0].op == "Dot"
+
+
+def test_a_failed_pass_is_the_predictions_failure_and_not_a_fallback(monkeypatch):
+    monkeypatch.setattr(fake_pygpu.GpuContext, "kind", property(lambda self: 1 / 0))
+    report = gpuguard.predict(**models.ultra_fast_sigmoid())
+    assert [finding.rule for finding in report.findings] == ["unchecked"]
+    assert not report.ok and "ZeroDivisionError" in report.findings[0].why
+
+
+def test_test_values_do_not_disturb_it(monkeypatch):
+    arguments = models.sort_last()
+    monkeypatch.setattr(theano.config, "compute_test_value", "raise")
+    assert gpuguard.predict(**arguments).findings[0].op == "SortOp" and theano.config.compute_test_value == "raise"
+
+
+def test_theanos_own_complaints_about_arguments_come_through():
+    with pytest.raises(theano.gof.MissingInputError):
+        gpuguard.predict([], T.fvector("absent") * 2)
+
+
+def test_a_predicted_function_is_theanos_own_and_gives_the_same_numbers():
+    data = np.random.RandomState(0).rand(4, 16).astype("float32")
+    with gpuguard.guard(predict=True):
+        guarded = theano.function(**models.cumsum())
+    with gpuguard.guard(level="off"):
+        plain = theano.function(**models.cumsum())
+    assert type(guarded) is type(plain) is theano.compile.function_module.Function
+    assert type(guarded.fn) is type(plain.fn)
+    assert guarded(data) == plain(data)
+    assert gpuguard.inspect(guarded).predicted
+
+
+@pytest.mark.pygpu
+def test_the_stand_in_has_pygpus_type_codes():
+    import pygpu
+
+    for dtype in theano.tensor.all_dtypes:
+        assert fake_pygpu.dtype_to_typecode(dtype) == pygpu.gpuarray.dtype_to_typecode(dtype)
+
+
+def test_the_old_backend_cannot_be_predicted(sandbox):
+    result = sandbox.python("""
+        import gpuguard
+        gpuguard.configure(backend="old", predict=True)
+        import theano.tensor as T
+        x = T.fvector()
+        gpuguard.predict([x], x * 2)
+    """)
+    assert result.status == 1 and "BackendError" in result.err and "old backend cannot be" in result.err
+
+
+GPU_ONLY = """
+    import numpy as np, theano, theano.tensor as T
+    import theano.gpuarray, pygpu
+    from theano.gpuarray import dnn
+    from theano.gpuarray.basic_ops import gpu_contiguous
+    assert theano.config.device.startswith("cuda") and theano.gpuarray.pygpu_activated and dnn.dnn_available(None)
+    w, x = theano.shared(np.ones((2, 2), "float32")), T.fmatrix()
+    theano.function([], updates=[(w, gpu_contiguous(w * 2))])()
+    f = theano.function([x], T.argmax(gpu_contiguous(x * w) + %s, axis=1))
+    f(np.ones((2, 2), "float32"))
+    print("went on")
+"""
+
+
+@pytest.mark.theano10
+@pytest.mark.parametrize("term, status, summary", [("x", 0, "no errors or warnings"), ("T.sort(x)", 1, "1 error")])
+def test_code_that_needs_a_gpu_is_judged_without_one(sandbox, term, status, summary):
+    result = sandbox.gpuguard("run", "--predict", sandbox.write("script.py", GPU_ONLY % term))
+    assert result.status == status and "went on" not in result.out, result
+    assert f"checked 2 functions (predicted for a CUDA GPU with cuDNN): {summary}" in result.err
+    assert "cannot run on the CPU" in result.err
+
+
+def test_outside_run_a_call_that_needs_a_gpu_raises(sandbox):
+    result = sandbox.python("import gpuguard\n", GPU_ONLY % "x", GPUGUARD_PREDICT=1)
+    assert "BackendError" in result.err and "error[gpu-only]" in result.err and "GpuContiguous" in result.err
+
+
+def test_a_program_is_told_of_no_cudnn_when_the_user_says_so(sandbox):
+    result = sandbox.python(
+        PRELUDE,
+        "import theano.gpuarray; print(theano.gpuarray.dnn.dnn_available(None))",
+        GPUGUARD_PREDICT=1,
+        GPUGUARD_CUDNN=0,
+        flags="device=cuda7",
+    )
+    assert (result.out, result.err) == ("False\n", "")

@@ -1,0 +1,52 @@
+import pytest
+from sandbox import PRELUDE, assert_stops
+
+pytestmark = pytest.mark.core
+
+
+def test_scan_and_lasagne_work_and_the_repairs_are_notes(sandbox):
+    result = sandbox.python(
+        PRELUDE,
+        """
+        import lasagne
+        x = T.ftensor4()
+        pooled = lasagne.layers.MaxPool2DLayer(lasagne.layers.InputLayer((1, 1, 2, 2), x), 2).get_output_for(x)
+        total = theano.scan(lambda a, b: a + b, sequences=[T.arange(4)], outputs_info=[np.int64(0)])[0][-1]
+        print(theano.function([x], pooled.sum() + total)(np.ones((1, 1, 2, 2), "float32")))
+        print(theano.get_scalar_constant_value(T.constant(3)))
+        print([each.message for each in gpuguard.diagnose().findings if each.rule == "repair"])
+    """,
+        GPUGUARD_PREDICT=1,
+    )
+    assert result.out.startswith("7.0\n3\n") and "downsample" in result.out and result.err == "", result
+
+
+def test_repairs_can_be_turned_off(sandbox):
+    result = sandbox.python("import gpuguard; gpuguard.configure(repairs=False, predict=True)\nimport lasagne")
+    assert result.status == 1 and ("downsample" in result.err or "error[unsupported-stack]" in result.err)
+
+
+@pytest.mark.theano10
+def test_libraries_that_import_what_has_since_moved(sandbox):
+    sandbox.write("pylearn2/__init__.py", "")
+    sandbox.write("pylearn2/utils.py", "from theano.compat.six.moves import range\nfrom theano.compat import six\n")
+    sandbox.write("pylearn2/space.py", "from theano.sandbox.cuda.type import CudaNdarrayType as Kind\n")
+    sandbox.write("keras/__init__.py", "import theano\nfrom . import callbacks\n")
+    sandbox.write("keras/callbacks.py", "from collections import Iterable\n")
+    result = sandbox.python(
+        "import gpuguard, keras, pylearn2.utils, pylearn2.space\nprint(pylearn2.space.Kind.__name__)\n"
+        "import theano.sandbox.cuda",
+        GPUGUARD_PREDICT=1,
+    )
+    assert result.out == "GpuArrayType\n"
+    assert_stops(result, "BackendError", "old-backend-import")
+
+
+def test_hidden_warnings_are_a_note(sandbox):
+    code = """
+        import warnings
+        warnings.warn("Your cuDNN version is more recent than Theano")
+        print([each.message for each in gpuguard.diagnose().findings if each.rule == "repair"])
+    """
+    result = sandbox.python(PRELUDE, code, GPUGUARD_PREDICT=1)
+    assert result.err == "" and "a recent cuDNN or `pkg_resources` is hidden" in result.out

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+pytestmark = pytest.mark.core
+
+# It runs on Python 2 as well.
+HOOKS = """
+    import sys, types
+    from gpuguard.support import imports
+
+    def handler(name):
+        return lambda load: (sys.stdout.write("<%s " % name), load(), sys.stdout.write("%s> " % name))
+
+    for module in ("real", "real.absent"):
+        imports.around(module, handler("first"))
+        imports.around(module, handler("second"))
+    supplied = types.ModuleType("supplied")
+    imports.supply("real.absent", supplied)
+    from real import absent
+    import real
+    assert absent is real.absent is supplied
+    imports.withdraw("real.absent")
+    try:
+        from real import absent
+    except ImportError:
+        sys.stdout.write("gone")
+"""
+
+
+@pytest.mark.parametrize("python", [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)])
+def test_handlers_chain_and_a_module_can_be_supplied_and_withdrawn(sandbox, python):
+    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+    sandbox.write("real/__init__.py", "import sys; sys.stdout.write('real ')")
+    result = sandbox.python(HOOKS)
+    assert result.text == "<first <second real second> first> <first <second second> first> gone", result
