@@ -171,9 +171,9 @@ def profile(fn: Any, *args: Any, **kwargs: Any) -> Report:
 
 def diagnose() -> Report:
     """The :class:`Report` on this machine and configuration. It does not import Theano or start a device."""
-    from .diagnosis import whole_machine
+    from .diagnosis import machine_report
 
-    return whole_machine.report()
+    return machine_report.report()
 
 
 def _require_function(fn: Any) -> None:

@@ -157,4 +157,7 @@ def referring_to_doctor(finding: Finding) -> Finding:
 
 def unchecked(what: str, error: BaseException) -> Finding:
     why = f"gpuguard's analysis failed with {type(error).__name__}: {error}"
-    return Finding("unchecked", WARNING, f"{what} was not checked", why, "please report this as a bug in gpuguard")
+    cure = "please report this as a bug in gpuguard"
+    if isinstance(error, ImportError):  # `gpuguard run` lends the package to other Pythons, but not what it needs
+        cure = "install gpuguard for this Python; if it is, " + cure
+    return Finding("unchecked", WARNING, f"{what} was not checked", why, cure)

@@ -5,7 +5,7 @@ import tempfile
 from collections import OrderedDict
 from typing import List, Tuple
 
-from ..diagnosis import logs, whole_machine
+from ..diagnosis import logs, machine_report
 from ..findings import Finding, Report, errors_in, root_cause_first
 from ..policy import settings
 from ..rules import ERROR
@@ -14,7 +14,7 @@ from ..support import processes
 
 
 def examine(seconds: float) -> Report:
-    report, outcome = whole_machine.report(), "not run"
+    report, outcome = machine_report.report(), "not run"
     known, said = {each.rule for each in errors_in(report.findings)}, {each.message for each in report.findings}
     if not known & {"unsupported-stack", "config-invalid"}:
         found, outcome = _try_in_child(seconds)
@@ -32,7 +32,7 @@ def _try_in_child(seconds: float) -> Tuple[List[Finding], str]:
     chosen = {"device": options.device, "backend": options.backend, "repairs": options.repairs}
     try:
         with Ledger() as ledger:
-            code = f"from gpuguard.cli import arithmetic; arithmetic.main({ledger.path!r}, {cache!r}, {chosen!r})"
+            code = f"from gpuguard.cli import doctor_child; doctor_child.main({ledger.path!r}, {cache!r}, {chosen!r})"
             outcome, events = processes.run_python(code, seconds), list(ledger.new_events())
     finally:
         shutil.rmtree(cache, ignore_errors=True)

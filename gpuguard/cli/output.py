@@ -11,6 +11,8 @@ from ..render.text import printable
 
 def write(stream: Any, words: Any) -> None:
     """Past Python's buffer, which would fail once more at exit if the disk is full."""
+    if stream is None:
+        raise IOError("it is closed")
     data = words if isinstance(words, bytes) else words.encode(stream.encoding or "ascii", "backslashreplace")
     with io.open(stream.fileno(), "wb", closefd=False) as file:
         file.write(data + b"\n")
@@ -19,7 +21,7 @@ def write(stream: Any, words: Any) -> None:
 def say(words: str) -> None:
     try:
         write(sys.__stderr__, printable(words))
-    except (EnvironmentError, AttributeError):  # a terminal that has hung up must not cost the other reports
+    except EnvironmentError:  # a terminal that has hung up must not cost the other reports
         pass
 
 

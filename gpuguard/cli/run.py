@@ -9,9 +9,9 @@ from typing import Any, Dict, List, Optional, Set, Tuple
 from ..findings import alarms_in
 from ..policy import accepted, settings
 from ..render import text
-from ..run import command, member, supervisor
-from ..run.account import Account
+from ..run import command, guarded_python, supervisor
 from ..run.ledger import Ledger
+from ..run.summary import Summary
 from ..support.compat import shell_quote, utf8
 from ..support.files import text_of
 from . import output
@@ -25,24 +25,24 @@ def execute(arguments: Any, options: settings.Layer) -> int:
     if arguments.accept:
         options.setdefault("level", "warn")
     settings.use_project_file(read_from)
-    account = Account(settings.current(options), output.say)
+    summary = Summary(settings.current(options), output.say)
     run = {"settings": options, "allow_file": read_from, "stop_after": arguments.stop_after, "command": words}
-    status = account.close(_supervise(program, run, account, stdout=2 if arguments.json else None))
+    status = summary.close(_supervise(program, run, summary, stdout=2 if arguments.json else None))
 
     def accept() -> None:
-        added = accepted.add_to_file(allow_file, alarms_in(account.findings()))
+        added = accepted.add_to_file(allow_file, alarms_in(summary.findings()))
         output.say(f"gpuguard: added {text.count(len(added), 'line')} to {allow_file}")
 
     def write_page() -> None:
         from ..render import page
 
-        html = utf8(page.page(words, account.summary(), account.reports))
+        html = utf8(page.page(words, summary.last_line(), summary.reports))
         _check_page(arguments.html)  # the command may have made such a file
         with io.open(arguments.html, "wb") as file:
             file.write(html)
 
     def print_json() -> None:
-        output.write(sys.stdout, json.dumps(account.to_dict(status), indent=2))
+        output.write(sys.stdout, json.dumps(summary.to_dict(status), indent=2))
 
     failures = []
     for is_wanted, write, name in (
@@ -55,43 +55,44 @@ def execute(arguments: Any, options: settings.Layer) -> int:
                 write()
         except (EnvironmentError, ValueError) as error:
             failures.append(f"gpuguard: could not write {name}: {getattr(error, 'strerror', None) or error}")
-    for line in [f"gpuguard: {account.summary()}"] + failures:
+    for line in [f"gpuguard: {summary.last_line()}"] + failures:
         output.say(line)
     return supervisor.exit_status(status or 2 * bool(failures))
 
 
-def _supervise(program: List[str], run: Dict[str, Any], account: Account, stdout: Optional[int]) -> int:
+def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout: Optional[int]) -> int:
     awaited: Set[int] = set()
 
     def listen() -> None:
         for event in ledger.new_events():
-            account.take(event)
+            summary.take(event)
 
     def is_at_work(left: Set[int]) -> bool:
         """A job that uses Theano is waited for, but not the workers of a script that gpuguard has stopped."""
-        jobs = {pid for pid, is_script in account.theano_users.items() if is_script or not account.ending} & left
+        jobs = {pid for pid, is_script in summary.theano_users.items() if is_script or not summary.ending} & left
         for pid in sorted(jobs - awaited):
             output.say(f"gpuguard: waiting for process {pid}, which uses Theano in the background")
         awaited.update(jobs)
         return bool(jobs)
 
     with Ledger() as ledger:
-        environment = {name: value for name, value in os.environ.items() if name != member.SCRIPT_VARIABLE}
-        environment[member.VARIABLE] = json.dumps(dict(run, ledger=ledger.path))
-        site = os.path.join(os.path.dirname(os.path.abspath(member.__file__)), "site")
+        environment = {name: value for name, value in os.environ.items() if name != guarded_python.SCRIPT_VARIABLE}
+        environment[guarded_python.VARIABLE] = json.dumps(dict(run, ledger=ledger.path))
+        site = os.path.join(os.path.dirname(os.path.abspath(guarded_python.__file__)), "site")
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))
-        watcher = supervisor.Supervisor(f"{member.VARIABLE}={environment[member.VARIABLE]}", ledger.path, listen)
+        watcher = supervisor.Supervisor(
+            f"{guarded_python.VARIABLE}={environment[guarded_python.VARIABLE]}", ledger.path, listen
+        )
         status = watcher.run(program, environment, stdout)
-        if status == 0 or watcher.was_interrupted:
-            watcher.wait_for(is_at_work)
+        summary.clean_exits.add(watcher.pid)  # its status tells
+        if status >= 0 or watcher.was_interrupted:
+            watcher.wait_for(is_at_work if status == 0 or watcher.was_interrupted else lambda left: False)
         ended = watcher.end_the_rest()
         listen()
         if ended:
-            output.say(
-                f"gpuguard: ended {ended} {'process' if ended == 1 else 'processes'} that the command left running"
-            )
+            summary.leftovers = f"ended {ended} {'process' if ended == 1 else 'processes'} that it left running"
         if not ledger.is_whole():
-            account.fail(f"some reports may be lost, since {ledger.path} was removed or its disk is full")
+            summary.fail(f"some reports may be lost, since {ledger.path} was removed or its disk is full")
     return status
 
 

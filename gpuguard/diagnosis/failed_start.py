@@ -9,10 +9,10 @@ from ..machine.configuration import Configuration
 from ..policy import settings, start_record
 from ..rules import ERROR
 from . import logs
-from .examination import Examination
+from .machine_checks import MachineChecks
 
 
-def check(machine: Examination, said: str, cause: Any, earlier: List[Finding]) -> List[Finding]:
+def check(machine: MachineChecks, said: str, cause: Any, earlier: List[Finding]) -> List[Finding]:
     """The first finding is why it failed."""
     options, choice = settings.current(), machine.choice
     if not choice.cpu_reason and options.predict is not True:

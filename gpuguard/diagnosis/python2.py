@@ -16,8 +16,8 @@ _OLD_SYNTAX = (
 # Each would have worked on Python 2. A `NameError` for `Queue` would not: that is a forgotten import.
 _OLD_NAMES = (
     r"No module named '(cPickle|cStringIO|StringIO|urllib2|ConfigParser|Queue|__builtin__)'|"
-    r"name '(xrange|raw_input|unicode|basestring|execfile)' is not defined|"
-    r"[dD]ict' object has no attribute '(iteritems|itervalues|iterkeys|has_key)'|"
+    r"name '(xrange|raw_input|unicode|basestring|execfile|izip)' is not defined|"
+    r"(?<!DataFrame')(?<!Series') object has no attribute '(iteritems|itervalues|iterkeys|has_key)'|"  # not pandas's
     r"cannot import name 'izip'|'itertools' has no attribute 'izip'"
 )
 _NEW_SYNTAX = r"""(?m)(?<!\w)r?fr?""|^\s*(nonlocal \w|async def |def .*\)\s*->)|\byield from\b"""

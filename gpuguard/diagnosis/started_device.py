@@ -22,9 +22,9 @@ def check(install: Install, config: Configuration, choice: Choice) -> Iterator[F
     driver = drivers.query(with_memory=False) if nvrtcs else drivers.NOT_ASKED
     if not _may_be_mixed(loaded, config) and not any(_may_not_fit(path, driver) for path in nvrtcs):
         return
-    from .examination import Examination
+    from .machine_checks import MachineChecks
 
-    machine = Examination(install, config, choice, driver)
+    machine = MachineChecks(install, config, choice, driver)
     machine.check_machine(True)
     for finding in machine.findings:
         if finding.rule == "mixed-toolkits":

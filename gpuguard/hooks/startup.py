@@ -50,9 +50,9 @@ def import_theano(load: imports.Load) -> None:
     found += config_checks.for_gpu(config, choice.backend) if starts_gpu else []
     backend = devices.started()
     if outcome.has_crashed or (starts_gpu and (outcome.complaints or not backend)):
-        from ..diagnosis import examination, failed_start
+        from ..diagnosis import failed_start, machine_checks
 
-        machine = examination.Examination(install, config, choice)
+        machine = machine_checks.MachineChecks(install, config, choice)
         _record_failure(failed_start.check(machine, outcome.said(), outcome.cause, found), outcome.cause)
         return _import_again(options)
     if starts_gpu and backend:

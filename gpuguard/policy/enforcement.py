@@ -62,6 +62,11 @@ def enforce_failure(finding: Finding, options: Settings, kind: type, cause: Any 
         _act(report, options, None)
 
 
+def fails_run(unchecked: Report, options: Settings) -> bool:
+    """A function that could not be checked does not stop a program, but its run is no proof."""
+    return options.level != "warn" and bool(unchecked.findings)
+
+
 def refusal(report: Report) -> Exception:
     """For a request that has no answer, at any level and whatever is accepted."""
     return getattr(errors, RULES[report.findings[0].rule].raises)(report)

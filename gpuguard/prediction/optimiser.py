@@ -10,7 +10,7 @@ from ..backends import compiler_turns, graphs, passes
 from ..graph.origins import Source
 from ..graph.walk import Node, rebuilt, walk
 from ..support.patching import Patches, filter_log
-from . import fake_pygpu, standin
+from . import fake_backend, fake_pygpu
 
 
 class PassFailed(Exception):
@@ -53,7 +53,7 @@ def place(source: Source, has_cudnn: bool) -> Tuple[List[Node], bool]:
         return record.levelno < logging.ERROR
 
     with compiler_turns.own_compile() as patches:
-        standin.install(patches, [], lambda: has_cudnn)
+        fake_backend.install(patches, [], lambda: has_cudnn)
         fake_pygpu.offer(patches)  # to gpuguard's own passes
         _fold_in_python(patches)
         patches.set(vars(type(theano.config))["compute_test_value"], "val", "off")  # the stand-in has no values

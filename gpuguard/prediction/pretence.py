@@ -14,11 +14,11 @@ _pretence: Optional["_Pretence"] = None
 
 class _Pretence:
     def __init__(self, start: start_record.Start) -> None:
-        from . import standin
+        from . import fake_backend
 
         self.patches, self.has_promised_cudnn = Patches(), False
-        standin.install(self.patches, start.context_names, self._answer_about_cudnn)
-        standin.offer_pygpu(self.patches)
+        fake_backend.install(self.patches, start.context_names, self._answer_about_cudnn)
+        fake_backend.offer_pygpu(self.patches)
         if start.predicted_device:
             self.patches.set(vars(type(sys.modules["theano"].config))["device"], "val", start.predicted_device)
 

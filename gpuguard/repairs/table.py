@@ -1,4 +1,4 @@
-"""Every repair and rewrite, by when it acts. Each has one safe cure, and none changes what a working program computes.
+"""Every repair, by when it acts. Each has one safe cure, and none changes what a working program computes.
 
 A row is the function, which returns whether it acted, then the message and the reason of its note.
 """
@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict, List, Tuple
 from ..backends import cudnn
 from ..findings import Finding
 from ..policy import enforcement, start_record
-from ..rewrites import convolutions
+from ..rewrites.table import REWRITES
 from ..rules import NOTE
 from ..support import imports
 from ..support.patching import Patches
@@ -36,12 +36,8 @@ AFTER_THEANO: List[Repair] = [
     (theano_start.loop_scans_in_python, "scan loops in Python; the body of the loop is compiled as usual",
      "the Cython output that Theano ships for scan does not compile on this Python"),
 ]
-# Once the new backend has started, for real or in a prediction. These take the `Patches` through which they must make
-# every change, and cuDNN's release.
-ON_GPU: List[Repair] = [
-    (convolutions.use_cublas, "convolutions use cuBLAS instead of {cudnn}; the rest of cuDNN is still used",
-     cudnn.WHY_LOST),
-]
+# Once the new backend has started, for real or in a prediction. These take what a rewrite takes.
+ON_GPU: List[Repair] = list(REWRITES)
 # Before that module is imported. These take `Patches` that are undone after it.
 BEFORE_IMPORT: Dict[str, Repair] = {
     "lasagne.layers.pool": (old_names.restore_downsample, "`theano.tensor.signal.downsample` was put back",

@@ -21,12 +21,12 @@ def resolve(words: List[str]) -> List[str]:
         # Not the options that would keep the guard from loading.
         options = [it for it in vars(subprocess)["_args_from_interpreter_flags"]() if it not in ("-E", "-I", "-S")]
         return [sys.executable] + options + ["-u"] * getattr(sys.stdout, "write_through", False) + words
-    if processes.which(first):
+    if processes.which(first) and not os.path.dirname(first):
         return words
     if not os.path.isfile(first):
         raise ValueError(f"there is no file or command {first!r}")
-    if not os.access(first, os.X_OK):
-        raise ValueError(f"{first!r} is not Python and is not executable; name its interpreter, as in `bash {first}`")
+    if not os.access(first, os.X_OK) or not re.match(_NOT_PYTHON, text_of(first, 256)):
+        raise ValueError(f"{first!r} is not Python and cannot run by itself; name its interpreter: `bash {first}`")
     return [os.path.join(os.curdir, first)] + words[1:]
 
 

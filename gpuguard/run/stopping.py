@@ -5,6 +5,7 @@ import ctypes
 import gc
 import io
 import os
+import signal
 import sys
 import threading
 import time
@@ -12,13 +13,19 @@ from typing import Any, Callable
 
 from ..policy import settings
 from ..prediction.unlinked import Unlinked
+from ..support.compat import PY2
 from ..support.patching import wrap
 
-_SECONDS_FOR_THREADS = 3.0
+_SECONDS_FOR_THREADS, _SECONDS_TO_UNWIND = 3.0, 10.0
 
 
 class _Stop(SystemExit):
     """Ends the script as `sys.exit()` would. `except Exception` does not catch it."""
+
+
+def listen() -> None:
+    """Let another thread or the parent end this Python by an exception, so that its `with` blocks close their files."""
+    signal.signal(signal.SIGVTALRM, lambda *unused: sys.exit(0))  # a signal that programs leave alone
 
 
 class Stopper:
@@ -40,6 +47,8 @@ class Stopper:
     def _call(self, run: Callable[[], Any], maker: Any, counts: bool) -> Any:
         if not self._is_script():  # a forked worker
             return run()
+        if not PY2 and not self._has_skipped and isinstance(sys.exc_info()[1], _Stop):  # as when a `finally` saves
+            return run()
         if self._has_stopped or self._has_skipped:
             self._stop()
         if isinstance(maker.linker, Unlinked):
@@ -55,14 +64,28 @@ class Stopper:
         return results
 
     def _stop(self) -> Any:
-        was_caught, self._has_stopped = self._has_stopped, True
-        if not was_caught:
+        is_first, self._has_stopped = not self._has_stopped, True
+        if is_first:
             _cut_waits_short()
-        if was_caught or threading.current_thread().name != "MainThread":  # an exception would not end it
-            vars(threading)["_shutdown"]()
-            atexit._run_exitfuncs()
-            os._exit(0)
-        raise _Stop()
+        main = [thread for thread in threading.enumerate() if thread.name == "MainThread" and thread.is_alive()]
+        if threading.current_thread() in main:
+            if not is_first:  # the script catches everything
+                _exit_without_unwinding()
+            raise _Stop()
+        if is_first and not (main and self._most_calls):
+            _exit_without_unwinding()
+        if is_first:
+            last_resort = threading.Timer(_SECONDS_TO_UNWIND, _exit_without_unwinding)
+            last_resort.daemon = True
+            last_resort.start()
+            os.kill(os.getpid(), signal.SIGVTALRM)
+        sys.exit(0)
+
+
+def _exit_without_unwinding() -> None:
+    vars(threading)["_shutdown"]()
+    atexit._run_exitfuncs()
+    os._exit(0)
 
 
 def _cut_waits_short() -> None:
@@ -80,7 +103,10 @@ def _cut_waits_short() -> None:
         for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
             if not child.daemon:  # `multiprocessing` ends those itself, in an order that cannot deadlock
                 child.join(max(0.0, deadline - time.time()))
-                child.terminate()
+                if child.is_alive():
+                    os.kill(child.pid, signal.SIGVTALRM)
+                    child.join(_SECONDS_FOR_THREADS)
+                    child.terminate()
 
     wrap(threading.Thread, "join", join)
     vars(threading)["_shutdown"] = shut_down
@@ -93,7 +119,7 @@ def _finish_files() -> None:
     for action, some in (("flush", files), ("close", compressed), ("flush", files)):
         for file in some:
             try:
-                if file.writable():
+                if file.writable() and (file.seekable() or file in (sys.stdout, sys.stderr)):  # a pipe may be full
                     getattr(file, action)()
             except Exception:  # it is closed already, or only half made
                 pass

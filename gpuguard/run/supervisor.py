@@ -48,10 +48,11 @@ class Supervisor:
                 signal.signal(number, signal.SIG_IGN if handler == signal.SIG_IGN else signal.SIG_DFL)
 
         self._child = subprocess.Popen(command, env=environment, stdout=stdout, close_fds=False, preexec_fn=in_child)
+        self.pid = self._child.pid
         self._start_witness()
-        while self._child.pid not in self._statuses:
+        while self.pid not in self._statuses:
             self._tick()
-        self._child.returncode = self._statuses[self._child.pid]
+        self._child.returncode = self._statuses[self.pid]
         return self._child.returncode
 
     def remaining(self) -> Set[int]:
@@ -97,16 +98,15 @@ class Supervisor:
             self._start_witness()
         received, self._received = sorted(set(self._received)), []
         self.was_interrupted = self.was_interrupted or (went_to_group and bool(received))
-        child = self._child.pid
-        if child not in self._statuses and not (went_to_group and os.getpgid(child) == os.getpgrp()):
+        if self.pid not in self._statuses and not (went_to_group and os.getpgid(self.pid) == os.getpgrp()):
             for number in received:
-                _send(number, {child})
+                _send(number, {self.pid})
         return bool(received)
 
     def _reap(self) -> None:
         try:
             for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
-                if pid in (self._child.pid, self._witness.pid):
+                if pid in (self.pid, self._witness.pid):
                     self._statuses[pid] = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         except OSError as error:
             if error.errno != errno.ECHILD:

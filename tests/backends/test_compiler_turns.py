@@ -10,16 +10,16 @@ def test_a_child_that_is_forked_while_another_thread_compiles_can_compile(sandbo
         import os, signal, threading
         inside, forked, times = threading.Event(), threading.Event(), []
 
-        @theano.gof.opt.optimizer
-        def pause(fgraph):
-            times.append(1)
-            if len(times) == {occasion}:
-                inside.set(), forked.wait()
+        class Pause(theano.gof.Optimizer):
+            def apply(self, fgraph):
+                times.append(1)
+                if len(times) == {occasion}:
+                    inside.set(), forked.wait()
 
         x = T.fscalar()
-        mode = theano.Mode(linker="py", optimizer=pause)
+        mode = theano.Mode(linker="py", optimizer=Pause())
         threading.Thread(target=lambda: theano.function([x], x * x, mode=mode)).start()
-        inside.wait()
+        assert inside.wait(100)
         if os.fork() == 0:
             signal.alarm(100)
             w = theano.shared(np.ones((2, 2), "float32"))

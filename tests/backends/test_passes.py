@@ -4,7 +4,7 @@ import pytest
 REWRITE = """
     import gpuguard
     from gpuguard.backends import passes
-    from gpuguard.repairs import table
+    from gpuguard.rewrites import table
 
     def sort_on_gpu(patches, cudnn_release):
         import theano
@@ -19,7 +19,7 @@ REWRITE = """
         passes.add(patches, "local_sort", local_sort)
         return True
 
-    table.ON_GPU.append((sort_on_gpu, "sorts are negated", ""))
+    table.REWRITES.append((sort_on_gpu, "sorts are negated", ""))
     gpuguard.configure(level="off")
     import theano, theano.tensor as T
     x = T.fmatrix()

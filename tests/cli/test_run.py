@@ -85,7 +85,7 @@ def test_python_children_are_guarded_and_counted(sandbox):
     sandbox.add_to_path("PYTHONPATH", sandbox.folder / "site")
     parent = "import subprocess, sys\nsubprocess.call([sys.executable, 'child.py'])\n"
     result = sandbox.guarded(parent, "--predict")
-    assert result.status == 1 and "checked 1 function" in result.err and result.out == "own sitecustomize\n" * 2
+    assert result.status == 1 and "checked 1 function" in result.err and result.out == "own sitecustomize\n" * 3
     assert sandbox.guarded(parent, "--predict", "--allow", "SortOp").status == 0
     assert "error[no-gpu]" in sandbox.guarded(parent).err
 
@@ -165,7 +165,7 @@ def test_the_interpreters_options_reach_the_script(sandbox):
 
 
 def test_a_python_that_cannot_be_guarded_fails_the_run(sandbox):
-    sandbox.write("older/gpuguard/__init__.py", "")
+    sandbox.write("older/gpuguard/__init__.py", "print 'for another Python'")
     sandbox.write("train.py", CLEAN)
     python = sandbox.interpreter
     command = f"PYTHONPATH=$PYTHONPATH:older {python} train.py; {python} train.py"
@@ -202,10 +202,21 @@ def test_every_report_survives_a_crash_and_none_reads_as_a_success(sandbox, endi
     assert all("SortOp" in (sandbox.folder / name).read_text("utf-8") for name in ("page.html", "gpuguard-allow.txt"))
 
 
-def test_a_crash_that_a_shell_passes_over_is_still_said(sandbox):
-    sandbox.write("train.py", CLEAN + "1 / 0")
-    result = sandbox.gpuguard("run", "--predict", "sh", "-c", f"{sandbox.interpreter} train.py; true")
-    assert result.status == 0 and result.err.endswith("a script of it crashed\n") and "no errors" not in result.err
+@pytest.mark.parametrize(
+    "ending, has_crashed",
+    [
+        ("1 / 0", True),
+        ("sys.excepthook = print; 1 / 0", True),
+        ("os.abort()", True),
+        ("os._exit(0)", False),
+        ("", False),
+    ],
+)
+def test_a_crash_that_a_shell_passes_over_is_still_said(sandbox, ending, has_crashed):
+    sandbox.write("train.py", CLEAN + "import os, sys\n" + ending)
+    result = sandbox.gpuguard("run", "--predict", "sh", "-c", f"{sandbox.interpreter} train.py | cat")
+    assert result.status == 0 and ("no errors" in result.err) != has_crashed, result
+    assert result.err.endswith("a script of it crashed\n") == has_crashed
 
 
 @pytest.mark.parametrize("options, status", [([], 1), (["--level", "warn"], 0), (["--allow", "unchecked"], 0)])

@@ -1,6 +1,7 @@
 """`--stop-after`."""
 
 import gzip
+import zipfile
 
 import pytest
 from sandbox import PLAIN_CLEAN as CLEAN
@@ -55,9 +56,10 @@ def wait(*files):
         ("with concurrent.futures.ThreadPoolExecutor(1) as pool: pool.submit(wait, log), train()", "Exception", 2),
         ("pool = multiprocessing.Pool(2); pool.apply_async(wait); train()", "Exception", 2),
         ("threading.Thread(target=train).start(); wait()", "Exception", 2),
+        ("threading.Thread(target=train).start()", "Exception", 2),
         ("train()", "BaseException", 3),
     ],
-    ids=["thread", "daemon", "thread pool", "process pool", "called in a thread", "caught"],
+    ids=["thread", "daemon", "thread pool", "process pool", "called in a thread", "the main one has ended", "caught"],
 )
 def test_no_write_is_lost(sandbox, start, caught, steps):
     result = sandbox.guarded(CLEAN + WRITES % caught + start, "--predict", "--stop-after", "2")
@@ -77,3 +79,41 @@ def test_each_script_of_a_command_is_stopped_in_turn(sandbox):
     command = f"{sandbox.interpreter} train.py && {sandbox.interpreter} train.py"
     result = sandbox.gpuguard("run", "--predict", "--stop-after", "2", "sh", "-c", command)
     assert (result.status, result.out.split()) == (0, ["0", "1"] * 2) and "checked 2 functions" in result.err, result
+
+
+UNWINDS = """
+import multiprocessing, subprocess, threading, time, zipfile
+def train():
+    while True:
+        f(np.eye(3, dtype="float32"))
+
+def save(work):
+    with zipfile.ZipFile("saved.zip", "w") as archive:
+        archive.writestr("weights", "")
+        work()
+
+def evaluate_at_the_end():
+    try:
+        train()
+    finally:
+        f(np.eye(3, dtype="float32"))
+"""
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(
+    "start",
+    [
+        "save(evaluate_at_the_end)",
+        "save(lambda: (threading.Thread(target=train).start(), time.sleep(3000)))",
+        "multiprocessing.Process(target=save, args=(lambda: time.sleep(3000),)).start(); train()",
+        "pipe = subprocess.Popen(['sleep', '3000'], stdin=subprocess.PIPE).stdin\n"
+        "threading.Thread(target=pipe.write, args=(bytes(1 << 20),), daemon=True).start()\n"
+        "time.sleep(0.2); save(train)",
+    ],
+    ids=["a call in finally", "called in a thread", "a worker", "a full pipe"],
+)
+def test_with_blocks_are_closed(sandbox, start):
+    result = sandbox.guarded(CLEAN + UNWINDS + start, "--predict", "--stop-after", "2")
+    assert result.status == 0 and result.err.count("\n") == 1, result
+    assert zipfile.ZipFile(str(sandbox.folder / "saved.zip")).namelist() == ["weights"]

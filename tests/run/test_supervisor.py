@@ -146,3 +146,10 @@ def test_a_job_in_the_background_that_uses_theano_is_waited_for(sandbox):
 def test_a_process_of_the_callers_is_left_alone(sandbox):
     sandbox.prefix = ["bash", "-c", 'exec "$@" 2> >(cat)', "bash"]
     assert sandbox.run(*RUN[1:], "true").out == "gpuguard: checked 0 functions\n"
+
+
+def test_after_a_failure_a_writer_may_finish_and_what_is_ended_is_in_the_last_line(sandbox):
+    result = sandbox.run(*RUN[1:], "sh", "-c", "(sleep 0.5; echo saved) & sleep 600 & exit 3")
+    assert (result.status, result.out) == (3, "saved\n") and result.err.endswith(
+        "ended 1 process that it left running\n"
+    )

@@ -15,8 +15,8 @@ class _Unguarded(object):
         if name == "theano":
             import json
 
-            with open(json.loads(os.environ["GPUGUARD_RUN"])["ledger"], "a") as ledger:
-                ledger.write(json.dumps({"kind": "unguarded", "report": None, "python": sys.executable}) + "\n")
+            with open(json.loads(os.environ["GPUGUARD_RUN"])["ledger"], "ab") as ledger:
+                ledger.write(json.dumps(dict(kind="unguarded", report=None, python=sys.executable)).encode() + b"\n")
             raise ImportError("this child of `gpuguard run` cannot be guarded: install gpuguard for " + sys.executable)
 
     find_module = find_spec
@@ -29,7 +29,7 @@ def _start():
     if "GPUGUARD_RUN" in os.environ:
         sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(here))))
         try:
-            __import__("gpuguard.run.member").run.member.join()
+            __import__("gpuguard.run.guarded_python").run.guarded_python.join()
         except (ImportError, SyntaxError):
             sys.meta_path.insert(0, _Unguarded())
         finally:

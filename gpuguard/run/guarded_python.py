@@ -18,15 +18,15 @@ VARIABLE = "GPUGUARD_RUN"
 # The first Python on each path down from the command is a script, through `exec` too. The rest are its children.
 SCRIPT_VARIABLE = "GPUGUARD_RUN_SCRIPT"
 
-_joined: List["_Member"] = []
+_joined: List["_GuardedPython"] = []
 
 
 def join() -> None:
     """Called as Python starts, by `sitecustomize` and by the package's .pth file."""
-    _joined[:] = _joined or [_Member(ledger.loads(os.environ[VARIABLE]))]
+    _joined[:] = _joined or [_GuardedPython(ledger.loads(os.environ[VARIABLE]))]
 
 
-class _Member:
+class _GuardedPython:
     def __init__(self, run: Dict[str, Any]) -> None:
         self._run, self._is_heard = run, True
         self._stopper: Any = None
@@ -40,7 +40,12 @@ class _Member:
         if self._is_script():
             wrap(sys, "excepthook", self._die)
             imports.after("theano", self._count_calls)
-            atexit.register(lambda: self._stopper and self._stopper.finish())  # the first, so it runs last
+            atexit.register(self._at_exit)  # the first, so it runs last
+            wrap(os, "_exit", self._exit_at_once)
+        if run["stop_after"]:
+            from . import stopping
+
+            stopping.listen()
 
     def _is_script(self) -> bool:
         return self._script_pid == str(os.getpid())
@@ -77,4 +82,18 @@ class _Member:
         show(kind, error, trace)
         from ..diagnosis import python2
 
-        self._tell("crash", Report(python2.check(error, self._run["command"]), checked=False))
+        for finding in python2.check(error, self._run["command"]):
+            self._tell("python2", Report([finding], checked=False))
+
+    def _at_exit(self) -> None:
+        """A shell may pass over a script's failure, so one that ends well says so."""
+        if self._stopper:
+            self._stopper.finish()
+        uncaught = getattr(sys, "last_traceback", None)
+        if uncaught is None or uncaught.tb_frame.f_back:  # pytest leaves one there that it has caught
+            self._tell("exit")
+
+    def _exit_at_once(self, exit: Callable[[int], None], status: int) -> None:
+        if status == 0 and self._is_script():
+            self._tell("exit")
+        exit(status)

@@ -13,18 +13,20 @@ from .ledger import Event
 _CANNOT_RUN = "stopped, because a function with GPU ops built by name cannot run on the CPU"
 
 
-class Account:
+class Summary:
     def __init__(self, options: Settings, say: Callable[[str], None]) -> None:
         self._options, self._say = options, say
         self.reports: List[Report] = []
         self.theano_users: Dict[int, bool] = {}  # each process, with whether it is a script
+        self.clean_exits: Set[int] = set()
         self.ending = ""  # why gpuguard ended a script
+        self.leftovers = ""  # what it did about processes that outlived the command
         self.remarks: List[str] = []  # anything else that keeps the run from being a success
         self._packages: Set[str] = set()
         self._warned: Set[str] = set()
         self._unshown: List[Report] = []  # they raised, and their script has not died of them
         self._last: List[Finding] = []
-        self._has_failed, self._has_crashed = False, False
+        self._has_failed = False
 
     def take(self, event: Event) -> None:
         kind, report = event["kind"], event["report"]
@@ -36,7 +38,7 @@ class Account:
             self._take_report(report, event["raised"])
         elif kind == "error":
             self._take_error(report, event["name"])
-        elif kind == "crash" and report.findings:
+        elif kind == "python2":
             self.reports.append(report)
             self._say(text.findings(report.findings))
         elif kind == "stop":
@@ -46,8 +48,8 @@ class Account:
             self._last += report.findings
         elif kind == "unguarded":
             self.fail(f"{event['python']} could not be guarded")
-        if kind == "crash" and event["pid"] in self.theano_users:
-            self._has_crashed = True
+        elif kind == "exit":
+            self.clean_exits.add(event["pid"])
 
     def fail(self, remark: str) -> None:
         self._has_failed = True
@@ -65,22 +67,24 @@ class Account:
         unchecked = [report for report in self.reports if report.function and not report.checked]
         if unchecked:
             self.remarks.append(f"{text.count(len(unchecked), 'function')} could not be checked")
-            self._has_failed |= self._options.level != "warn" and any(report.findings for report in unchecked)
+            self._has_failed |= any(enforcement.fails_run(report, self._options) for report in unchecked)
         if status < 0:
             self.remarks.append(f"the command was ended by {_signal_name(-status)}")
-        elif self._checked() and (status or self._has_crashed):
-            self.remarks.append(f"the command failed with status {status}" if status else "a script of it crashed")
+        elif status and self._checked():
+            self.remarks.append(f"the command failed with status {status}")
+        elif not status and {pid for pid, is_script in self.theano_users.items() if is_script} - self.clean_exits:
+            self.remarks.append("a script of it crashed")
         return status or int(bool(self._has_failed or self._unshown or errors_in(self._last)))
 
     def findings(self) -> List[Finding]:
         return [finding for report in self.reports for finding in report.findings]
 
-    def summary(self) -> str:
+    def last_line(self) -> str:
         checked = self._checked()
         devices = "; ".join(sorted({report.device or "" for report in checked}))
         tally = text.tally(self.findings()) or ("no errors or warnings" if checked and not self.remarks else "")
         opening = f"checked {text.count(len(checked), 'function')}" + (devices and f" ({devices})")
-        return "; ".join(filter(None, [opening + (tally and f": {tally}"), self.ending] + self.remarks))
+        return "; ".join(filter(None, [opening + (tally and f": {tally}"), self.ending, self.leftovers] + self.remarks))
 
     def to_dict(self, status: int) -> Dict[str, Any]:
         checked = self._checked()

@@ -15,7 +15,7 @@ from ..support import imports
 from ..support.versions import dotted
 from . import config as config_checks
 from . import device_choice, packages
-from .examination import Examination
+from .machine_checks import MachineChecks
 
 _SHOWN_SETTINGS = ("floatX", "contexts", "mode", "optimizer", "cuda.root", "dnn.enabled", "nvcc.fastmath")
 _SHOWN_PIECES = ("nvcc", "headers", "cudart", "cudart at run time", "cuBLAS", "cuBLAS at run time", "NVRTC")
@@ -33,7 +33,7 @@ def report() -> Report:
     choice = device_choice.choose(install, config, options, ask)
     if backend and not config.get("contexts"):
         choice = choice._replace(backend=backend.name, device=backend.device, cpu_reason=[])
-    machine = Examination(install, config, choice, answers[0] if answers else None)
+    machine = MachineChecks(install, config, choice, answers[0] if answers else None)
     machine.check_machine(options.repairs)
     machine.check_cache()
     found = packages.obstacles(install, machine.wants_gpu) + config_checks.check(config) + choice.findings
@@ -49,7 +49,7 @@ def report() -> Report:
     return result
 
 
-def _facts(machine: Examination) -> Iterator[Tuple[str, str, str, str]]:
+def _facts(machine: MachineChecks) -> Iterator[Tuple[str, str, str, str]]:
     install, config, choice = machine.install, machine.config, machine.choice
     yield "Python", platform.python_version(), sys.executable, ""
     yield "Theano", install.version if install else "not found", install.path if install else "", ""

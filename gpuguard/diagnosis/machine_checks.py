@@ -17,7 +17,7 @@ from . import cache, compilers, cudnn, gpus, libraries, packages, toolkits
 from .device_choice import Choice
 
 
-class Examination:
+class MachineChecks:
     def __init__(self, install: Optional[Install], config: Configuration, choice: Choice, driver: Any = None) -> None:
         self.install, self.config, self.choice = install, config, choice
         contexts = [device for _, device in config.contexts()]
