@@ -12,10 +12,10 @@ def test_on_the_cpu_it_computes_with_lasagne_and_scan_and_warns_once(sandbox):
         x = T.ftensor4()
         pooled = lasagne.layers.MaxPool2DLayer(lasagne.layers.InputLayer((1, 1, 2, 2), x), 2).get_output_for(x)
         total = theano.scan(lambda a, b: a + b, sequences=[T.arange(4)], outputs_info=[np.int64(0)])[0][-1]
-        print(theano.function([x], pooled.sum() + total).copy()(np.ones((1, 1, 2, 2), "float32")))
+        print(theano.function([x], [pooled.sum() + total]).copy()(np.ones((1, 1, 2, 2), "float32"))[0])
     """
     result = sandbox.python(PRELUDE, code, flags="device=cpu")
-    assert "7.0" in result.out and result.err.count("warning[cpu-device]") == 1, result
+    assert result.out == "7.0\n" and result.err.count("warning[cpu-device]") == 1, result
 
 
 @pytest.mark.parametrize(

@@ -246,7 +246,7 @@ class TestOnCuda:
             import atexit, os, subprocess, sys
             started, start = [], subprocess.Popen.__init__
             subprocess.Popen.__init__ = lambda *args, **kwargs: (started.append(1), start(*args, **kwargs))[1]
-            os.fork = os.system = os.popen = os.posix_spawn = None
+            os.fork = os.system = os.posix_spawn = None
             atexit.register(lambda: print(len(started), "elftools" in sys.modules))
         """
         cuda.install(sandbox).flags += ",blas.ldflags="
