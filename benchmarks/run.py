@@ -78,7 +78,7 @@ def run(bench):
         script = os.path.join(bench.folder, "script.py")
         with open(script, "w") as file:
             file.write(code)
-        pairs = [(seconds("-m", "gpuguard", "run", script), seconds(script)) for _ in range(12)][1:]
+        pairs = [(seconds("-m", "gpuguard", "run", script), seconds(script)) for _ in range(22)][1:]
         under_run, plain = map(median, zip(*pairs))
         print(f"run adds to {name}: {under_run:.3f} s - {plain:.3f} s = {under_run - plain:.3f} s", flush=True)
 

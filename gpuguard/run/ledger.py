@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import tempfile
 from typing import Any, Dict, Iterator, Optional
 
 from ..findings import Finding, Report
@@ -28,6 +27,8 @@ def tell(path: str, kind: str, report: Optional[Report] = None, **fields: Any) -
 
 class Ledger:
     def __init__(self) -> None:
+        import tempfile  # slow, and the processes that only tell have no use for it
+
         handle, self.path = tempfile.mkstemp(prefix="gpuguard-run-")
         self._file, self._unfinished = io.open(handle, "rb", buffering=0), b""
 

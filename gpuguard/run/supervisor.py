@@ -134,6 +134,9 @@ def _send(number: int, pids: Set[int]) -> None:
 
 
 def _descendants(without: Set[int]) -> Set[int]:
+    own = f"/proc/self/task/{os.getpid()}/children"
+    if os.path.exists(own) and set(map(int, text_of(own).split())) <= without:  # a busy machine's list is long
+        return set()
     children: Dict[int, List[int]] = {}
     for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
         fields = text_of(f"/proc/{name}/stat").rpartition(")")[2].split() if name.isdigit() else []
