@@ -59,7 +59,7 @@ def ratio(label, measured, baseline, unit="s"):
 
 def imports(bench):
     bench.case("start", True)
-    pairs = [(bench.case("import_gpuguard"), bench.case("start", False)) for _ in range(9)]
+    pairs = [(bench.case("import_gpuguard"), bench.case("start", False)) for _ in range(21)]
     ratio("import gpuguard / import theano", *map(median, zip(*pairs)))
 
 

@@ -1,5 +1,6 @@
 """Your Theano program runs on the GPU, or you get one message that says why not."""
 
+# These modules quote their generic annotations: Python 3.6 builds a class for each, a seventh of this import.
 from . import hooks as _hooks
 from .api import check, configure, diagnose, function, guard, inspect, predict, profile
 from .errors import BackendError, CompileError, CpuFallbackError, CudaMismatchError, GpuGuardError, GpuGuardWarning

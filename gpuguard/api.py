@@ -47,7 +47,7 @@ def configure(
 
 
 class _Guard:
-    def __init__(self, options: Dict[str, Any]) -> None:
+    def __init__(self, options: "Dict[str, Any]") -> None:
         self._options = options
 
     def __enter__(self) -> None:
@@ -68,7 +68,7 @@ class _Guard:
 
         pretence.hold(settings.leave_block(), False)
 
-    def __call__(self, build: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, build: "Callable[..., Any]") -> "Callable[..., Any]":
         if not callable(build):
             raise TypeError(f"guard() takes a function or keyword options, not {build!r}")
         if isinstance(build, type) or getattr(getattr(build, "__code__", None), "co_flags", 0) & _RUNS_LATER:
@@ -85,7 +85,7 @@ class _Guard:
 
 
 def guard(
-    build: Optional[Callable[..., Any]] = None,
+    build: "Optional[Callable[..., Any]]" = None,
     *,
     level: Optional[str] = None,
     allow: Any = None,

@@ -17,7 +17,7 @@ class GpuGuardError(Exception):
     def __str__(self) -> str:
         return str(self.report)  # not `args`, to which Theano adds
 
-    def __reduce__(self) -> Tuple[Any, ...]:
+    def __reduce__(self) -> "Tuple[Any, ...]":
         return _rebuild, (getattr(self, "_kinds", (type(self), None)), self.report)
 
 
@@ -51,10 +51,10 @@ class GpuGuardWarning(UserWarning):
     __module__ = "gpuguard"
 
 
-_blends: Dict[Tuple[type, type], Type[GpuGuardError]] = {}
+_blends: "Dict[Tuple[type, type], Type[GpuGuardError]]" = {}
 
 
-def blend(kind: Type[GpuGuardError], other: Optional[type]) -> Type[GpuGuardError]:
+def blend(kind: "Type[GpuGuardError]", other: Optional[type]) -> "Type[GpuGuardError]":
     """A subclass of `kind` that `except other:` catches too."""
     if other is None or issubclass(kind, other):
         return kind
@@ -65,5 +65,5 @@ def blend(kind: Type[GpuGuardError], other: Optional[type]) -> Type[GpuGuardErro
     return _blends[kind, other]
 
 
-def _rebuild(kinds: Tuple[Type[GpuGuardError], Optional[type]], report: Report) -> GpuGuardError:
+def _rebuild(kinds: "Tuple[Type[GpuGuardError], Optional[type]]", report: Report) -> GpuGuardError:
     return blend(*kinds)(report)

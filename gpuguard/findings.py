@@ -35,11 +35,11 @@ class Finding:
         help: str = "",
         *,
         op: Optional[str] = None,
-        ops: Optional[Sequence[str]] = None,
+        ops: "Optional[Sequence[str]]" = None,
         file: Optional[str] = None,
         line: Optional[int] = None,
-        at: Optional[Tuple[Any, Any, Any]] = None,
-        accept: Optional[Sequence[str]] = None,
+        at: "Optional[Tuple[Any, Any, Any]]" = None,
+        accept: "Optional[Sequence[str]]" = None,
     ) -> None:
         self.rule, self.severity, self.message, self.why, self.help = rule, severity, message, why, help
         self.op, self.ops = op, list(ops or ([op] if op else []))
@@ -50,7 +50,7 @@ class Finding:
         self._sites: List[Tuple[str, str, str]] = []  # (file, op or rule, source) of each cause, for `--accept`
         self._picture: Any = None
 
-    def to_dict(self) -> Dict[str, Any]:
+    def to_dict(self) -> "Dict[str, Any]":
         """The attributes, ready for JSON."""
         keys = ("rule", "severity", "message", "why", "help", "op", "ops", "file", "line", "source", "accept", "share")
         return OrderedDict((key, getattr(self, key)) for key in keys)
@@ -80,7 +80,7 @@ class Report:
 
     def __init__(
         self,
-        findings: Iterable[Finding] = (),
+        findings: "Iterable[Finding]" = (),
         *,
         checked: bool = True,
         predicted: bool = False,
@@ -99,7 +99,7 @@ class Report:
         """It was checked, and has no error."""
         return self.checked and not errors_in(self.findings)
 
-    def to_dict(self) -> Dict[str, Any]:
+    def to_dict(self) -> "Dict[str, Any]":
         """The attributes, ready for JSON."""
         keys = ("ok", "checked", "predicted", "function", "device", "counts", "gpu_ops", "facts", "cost")
         return OrderedDict(
@@ -133,19 +133,19 @@ class Template:
         return Finding(self.rule, self.severity, *[text.format(**fields) for text in self.texts], file=file, line=line)
 
 
-def alarms_in(findings: Iterable[Finding]) -> List[Finding]:
+def alarms_in(findings: "Iterable[Finding]") -> "List[Finding]":
     return [finding for finding in findings if finding.severity != NOTE]
 
 
-def errors_in(findings: Iterable[Finding]) -> List[Finding]:
+def errors_in(findings: "Iterable[Finding]") -> "List[Finding]":
     return [finding for finding in findings if finding.severity == ERROR]
 
 
-def distinct(findings: Iterable[Finding]) -> List[Finding]:
+def distinct(findings: "Iterable[Finding]") -> "List[Finding]":
     return list(OrderedDict(((each.rule, each.message, each.file, each.line), each) for each in findings).values())
 
 
-def root_cause_first(findings: Iterable[Finding]) -> List[Finding]:
+def root_cause_first(findings: "Iterable[Finding]") -> "List[Finding]":
     order = list(RULES)
     return sorted(findings, key=lambda finding: (SEVERITIES.index(finding.severity), order.index(finding.rule)))
 

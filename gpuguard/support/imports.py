@@ -9,17 +9,17 @@ from .compat import PY2
 
 Load = Callable[[], None]
 
-_handlers: Dict[str, List[Callable[[Load], None]]] = {}
-_supplied: Dict[str, Any] = {}
+_handlers: "Dict[str, List[Callable[[Load], None]]]" = {}
+_supplied: "Dict[str, Any]" = {}
 
 
-def around(name: str, handler: Callable[[Load], None]) -> None:
+def around(name: str, handler: "Callable[[Load], None]") -> None:
     """Call `handler(load)` in place of each import of `name`. `load()` calls any later handler, and runs the module."""
     _handlers.setdefault(name, []).append(handler)
     _finder.install()
 
 
-def after(name: str, action: Callable[[Any], Any]) -> None:
+def after(name: str, action: "Callable[[Any], Any]") -> None:
     """Call `action(module)` once `name` is imported, or now if it has been."""
 
     def handler(load: Load) -> None:
@@ -71,7 +71,7 @@ def _real_spec(name: str, path: Any, target: Any = None) -> Any:
     return None
 
 
-def _load_through_handlers(name: str, load: Callable[[], Any]) -> None:
+def _load_through_handlers(name: str, load: "Callable[[], Any]") -> None:
     if name in _supplied:
         load = functools.partial(sys.modules.update, {name: _supplied[name]})
     for handler in reversed(_handlers.get(name, [])):
