@@ -17,6 +17,8 @@ from ..support.compat import PY2
 from ..support.patching import wrap
 
 _SECONDS_FOR_THREADS, _SECONDS_TO_UNWIND = 3.0, 10.0
+# Of a script, of `-m`, and of a worker that a thread forked on Python 3 and 2.
+_OUTERMOST_WHILE_RUNNING = ("<module>", "_run_module_as_main", "_bootstrap", "__bootstrap")
 
 
 class _Stop(SystemExit):
@@ -25,7 +27,15 @@ class _Stop(SystemExit):
 
 def listen() -> None:
     """Let another thread or the parent end this Python by an exception, so that its `with` blocks close their files."""
-    signal.signal(signal.SIGVTALRM, lambda *unused: sys.exit(0))  # a signal that programs leave alone
+    signal.signal(signal.SIGVTALRM, _unwind)  # a signal that programs leave alone
+
+
+def _unwind(number: int, frame: Any) -> None:
+    """The script may have ended since the signal was sent. Python's shutdown and exit handlers must then run on."""
+    while frame and frame.f_back:
+        frame = frame.f_back
+    if frame and frame.f_code.co_name in _OUTERMOST_WHILE_RUNNING:
+        sys.exit(0)
 
 
 class Stopper:

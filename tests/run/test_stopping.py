@@ -68,6 +68,29 @@ def test_no_write_is_lost(sandbox, start, caught, steps):
     assert gzip.decompress((sandbox.folder / "log.gz").read_bytes()).decode() == "step " * steps
 
 
+ENDS_AS_A_THREAD_STOPS_IT = """
+import os
+is_stopping, is_signalled, kill = threading.Event(), threading.Event(), os.kill
+
+def kill_late(*args):  # what a busy machine does by chance
+    is_stopping.set(), time.sleep(0.5), kill(*args), is_signalled.set()
+
+os.kill = kill_late
+atexit.register(lambda: (is_signalled.wait(), time.sleep(0.1), log.write("saved ")))
+threading.Thread(target=train, daemon=%s).start()
+is_stopping.wait()
+"""
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("daemon", [False, True])
+def test_a_script_that_has_just_ended_shuts_down_undisturbed(sandbox, daemon):
+    script = CLEAN + WRITES % "Exception" + ENDS_AS_A_THREAD_STOPS_IT % daemon
+    result = sandbox.guarded(script, "--predict", "--stop-after", "2")
+    assert result.status == 0 and result.err.count("\n") == 1, result
+    assert (sandbox.folder / "log.txt").read_text() == "step step saved at exit"
+
+
 def test_a_thread_that_is_saving_gets_to_finish(sandbox):
     save = "import threading\nthreading.Timer(0.5, lambda: open('saved', 'w').close()).start()\n"
     assert sandbox.guarded(CLEAN + save + LOOP % "Exception", "--predict", "--stop-after", "1").status == 0
@@ -107,13 +130,22 @@ def evaluate_at_the_end():
         "save(evaluate_at_the_end)",
         "save(lambda: (threading.Thread(target=train).start(), time.sleep(3000)))",
         "multiprocessing.Process(target=save, args=(lambda: time.sleep(3000),)).start(); train()",
+        "worker = multiprocessing.Process(target=save, args=(lambda: time.sleep(3000),))\n"
+        "starter = threading.Thread(target=worker.start); starter.start(); starter.join(); train()",
         "pipe = subprocess.Popen(['sleep', '3000'], stdin=subprocess.PIPE).stdin\n"
         "threading.Thread(target=pipe.write, args=(bytes(1 << 20),), daemon=True).start()\n"
         "time.sleep(0.2); save(train)",
     ],
-    ids=["a call in finally", "called in a thread", "a worker", "a full pipe"],
+    ids=["a call in finally", "called in a thread", "a worker", "a thread's worker", "a full pipe"],
 )
 def test_with_blocks_are_closed(sandbox, start):
     result = sandbox.guarded(CLEAN + UNWINDS + start, "--predict", "--stop-after", "2")
     assert result.status == 0 and result.err.count("\n") == 1, result
+    assert zipfile.ZipFile(str(sandbox.folder / "saved.zip")).namelist() == ["weights"]
+
+
+def test_a_thread_unwinds_a_module_as_it_does_a_script(sandbox):
+    start = "save(lambda: (threading.Thread(target=train).start(), time.sleep(3000)))"
+    sandbox.write("train.py", CLEAN + UNWINDS + start)
+    assert sandbox.gpuguard("run", "--predict", "--stop-after", "2", "-m", "train").status == 0
     assert zipfile.ZipFile(str(sandbox.folder / "saved.zip")).namelist() == ["weights"]
