@@ -13,6 +13,7 @@ from typing import Any, Callable
 
 from ..policy import settings
 from ..prediction.unlinked import Unlinked
+from ..support import frames
 from ..support.compat import PY2
 from ..support.patching import wrap
 
@@ -32,9 +33,8 @@ def listen() -> None:
 
 def _unwind(number: int, frame: Any) -> None:
     """The script may have ended since the signal was sent. Python's shutdown and exit handlers must then run on."""
-    while frame and frame.f_back:
-        frame = frame.f_back
-    if frame and frame.f_code.co_name in _OUTERMOST_WHILE_RUNNING:
+    outermost = list(frames.outwards(frame))[-1]
+    if outermost.f_code.co_name in _OUTERMOST_WHILE_RUNNING:
         sys.exit(0)
 
 
