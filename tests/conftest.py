@@ -6,11 +6,11 @@ import re
 
 import pytest
 from fake_cuda import CARDS, Builder
-from sandbox import CACHE, DEVICE, OLD_THEANO, Sandbox
+from sandbox import CACHE, DEVICE, FLAGS, OLD_THEANO, Sandbox
 
 for name in [name for name in os.environ if re.match("THEANO|GPUGUARD($|_(?!TEST))", name)]:
     del os.environ[name]
-os.environ.update(THEANORC="", THEANO_FLAGS="floatX=float32,cmodule.remove_gxx_opt=True,base_compiledir=" + CACHE)
+os.environ.update(THEANORC="", THEANO_FLAGS=f"{FLAGS},base_compiledir={CACHE}")
 
 import gpuguard  # noqa: E402
 from gpuguard.backends import installs  # noqa: E402

@@ -17,7 +17,9 @@ CACHE = os.path.join(
     os.environ.get("GPUGUARD_TEST_CACHE", os.path.join(ROOT, "build", "cache")),
     os.environ.get("PYTEST_XDIST_WORKER", "gw0"),
 )
-_KEPT = ("PYTHONPATH", "LANG", "LC_ALL", "TMPDIR", "OCL_ICD_VENDORS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+FLAGS = f"floatX=float32,cmodule.remove_gxx_opt=True,{os.environ.get('GPUGUARD_TEST_FLAGS', '')}".rstrip(",")
+_KEPT = ("PYTHONPATH", "LANG", "LC_ALL", "TMPDIR", "OCL_ICD_VENDORS")
+_KEPT += ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS")
 _PROGRESS = r"gpuguard: (?:starting Theano|optimising|compiling), \d+ s.*\n"
 _THEANOS_BLAS_ADVICE = r"WARNING \(theano.configdefaults\): install mkl.*\n"  # under conda, on some machines
 
@@ -81,7 +83,7 @@ class Sandbox:
             CUDA_VISIBLE_DEVICES="",
             PYTHONDONTWRITEBYTECODE="",
         )
-        self.flags = "floatX=float32,cmodule.remove_gxx_opt=True"
+        self.flags = FLAGS
         self.prefix, self.interpreter = [], sys.executable
 
     def on_device(self, device=DEVICE):
