@@ -8,16 +8,8 @@ __tracebackhide__ = True  # pytest shows the user's frames, not these
 
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Route calls of `owner.name(...)` through `wrapper(original, ...)`."""
-    entry = vars(owner)[name]
-    static = isinstance(entry, staticmethod)
-    original = entry.__func__ if static else entry
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    setattr(owner, name, staticmethod(wrapped) if static else wrapped)
+    """For good."""
+    Patches().wrap(owner, name, wrapper)
 
 
 class Patches:
@@ -35,6 +27,16 @@ class Patches:
         else:
             self.on_undo(delattr, owner, name)
         setattr(owner, name, value)
+
+    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        """Route calls of `owner.name(...)` through `wrapper(original, ...)`."""
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        self.set(owner, name, staticmethod(wrapped) if isinstance(vars(owner).get(name), staticmethod) else wrapped)
 
     def set_item(self, mapping: Any, key: Any, value: Any) -> None:
         if key in mapping:
