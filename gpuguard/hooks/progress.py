@@ -8,6 +8,7 @@ import time
 from typing import Any, Callable, Iterator, List
 
 from ..render.text import count, printable
+from ..repairs import compiling
 from ..support.patching import wrap
 
 # Seconds before the first line, and between lines.
@@ -44,6 +45,9 @@ class _Progress(threading.Thread):
             pid, host = compile_cache.lock_owner(self.lock_folder) or ("unknown", "an unknown host")
             if pid != os.getpid():
                 return f"{line}, waiting for the compile lock of process {pid} on {host}"
+        built, wanted = compiling.progress()
+        if wanted:
+            return f"{line}, {built} of {count(wanted, 'module')} compiled"
         return line + (f", {count(self.modules, 'module')} compiled, now {self.op}" if self.op else "")
 
     def _columns(self) -> int:

@@ -17,7 +17,6 @@ from ..policy.settings import Settings
 from ..prediction import pretence
 from ..render.text import printable
 from ..support import imports
-from ..support.patching import Patches
 from . import compile_errors, compiles, forks, loading, old_imports, progress
 
 
@@ -107,6 +106,7 @@ def _prepare(install: installs.Install, config: Configuration, choice: Choice, o
         from ..repairs import table
 
         table.apply(table.BEFORE_THEANO, config, choice.backend, flags)
+        table.watch_contexts()
     loading.hand_over_settings(config, flags)
     _watch_compilers()
 
@@ -120,13 +120,11 @@ def _watch_compilers() -> None:
 
 def _guard(install: installs.Install, options: Settings) -> None:
     compiles.install(sys.modules["theano"])
-    start_record.write(theano=sys.modules["theano"], cudnn=cudnn.loaded())
+    start_record.write(theano=sys.modules["theano"])
     if options.repairs:
         from ..repairs import table
 
-        table.apply(table.AFTER_THEANO, install)
-        table.apply(table.ON_GPU if devices.contexts() else [], Patches(), cudnn.loaded())
-        table.watch_imports()
+        table.after_import(install)
     if not install.has_old_backend:
         old_imports.install()
 

@@ -1,4 +1,4 @@
-"""Make Theano's new backend believe that it has started, with the repairs and rewrites of a real start."""
+"""Make Theano's new backend believe that it has started, with the rewrites of a real start."""
 
 import sys
 from typing import Any, Callable, Dict, List
@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, List
 import numpy
 
 from ..backends import cudnn, graphs
-from ..repairs import table
+from ..rewrites.table import REWRITES
 from ..support.patching import Patches
 from . import fake_pygpu
 from .fake_pygpu import PYGPU
@@ -34,8 +34,8 @@ def install(patches: Patches, context_names: List[str], has_cudnn: Callable[[], 
     patches.set(backend.dnn, "dnn_present", dnn_present)
     patches.set(backend.dnn.version, "v", cudnn.NEWEST_IN_FULL)
     patches.set(backend.dnn.dnn_available, "msg", None)
-    for repair, _, _ in table.ON_GPU:
-        repair(patches, cudnn.LOST_CONVOLUTIONS)
+    for rewrite, _, _ in REWRITES:
+        rewrite(patches, cudnn.LOST_CONVOLUTIONS)
     _fold_without_gpu(patches, theano.tensor.opt.constant_folding)
 
 

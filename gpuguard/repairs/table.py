@@ -6,14 +6,21 @@ A row is the function, which returns whether it acted, then the message and the 
 import functools
 from typing import Any, Callable, Dict, List, Tuple
 
-from ..backends import cudnn
+from ..backends import cudnn, devices, installs
 from ..findings import Finding
 from ..policy import enforcement, start_record
 from ..rewrites.table import REWRITES
 from ..rules import NOTE
 from ..support import imports
-from ..support.patching import Patches
-from . import numpy_removals, old_names, theano_start
+from ..support.patching import Patches, wrap
+from . import (
+    cache_keys,
+    compiling,
+    folding,
+    numpy_removals,
+    old_names,
+    theano_start,
+)
 
 Repair = Tuple[Callable[..., bool], str, str]
 
@@ -36,8 +43,24 @@ AFTER_THEANO: List[Repair] = [
     (theano_start.loop_scans_in_python, "scan loops in Python; the body of the loop is compiled as usual",
      "the Cython output that Theano ships for scan does not compile on this Python"),
 ]
-# Once the new backend has started, for real or in a prediction. These take what a rewrite takes.
-ON_GPU: List[Repair] = list(REWRITES)
+# These take nothing, and are for Theano 1.0.
+COMPILING: List[Repair] = [
+    (compiling.build_in_parallel, "a function's missing C modules are built on every core",
+     "Theano builds them one at a time"),
+    (folding.fold_in_python, "constants that are only moved or measured are folded by NumPy",
+     "Theano builds a C module for each, while the optimiser waits"),
+    (cache_keys.make_steady, "modules that Theano would build anew in each run are kept",
+     "their keys in the cache are faulty"),
+]
+# These take a context that pygpu has just opened.
+ON_CONTEXT: List[Repair] = [
+]
+# Once the new backend has started. These take what a rewrite takes; a prediction needs only the rewrites.
+ON_GPU: List[Repair] = [
+]
+# Likewise, for Theano 1.0.
+KERNELS: List[Repair] = [
+]
 # Before that module is imported. These take `Patches` that are undone after it.
 BEFORE_IMPORT: Dict[str, Repair] = {
     "lasagne.layers.pool": (old_names.restore_downsample, "`theano.tensor.signal.downsample` was put back",
@@ -60,11 +83,38 @@ def apply(repairs: List[Repair], *arguments: Any) -> None:
             enforcement.logger.info("%s", note)
 
 
-def watch_imports() -> None:
-    def handler(repair: Repair, load: imports.Load) -> None:
-        with Patches() as during_import:
-            apply([repair], during_import)
-            load()
-
+def after_import(install: installs.Install) -> None:
+    is_newest = install.series == (1, 0)
+    apply(AFTER_THEANO, install)
+    apply(COMPILING if is_newest else [])
     for module, repair in BEFORE_IMPORT.items():
-        imports.around(module, functools.partial(handler, repair))
+        imports.around(module, functools.partial(_before_import, repair))
+
+    def on_gpu() -> None:
+        apply(ON_GPU + REWRITES + (KERNELS if is_newest else []), Patches(), cudnn.loaded())
+
+    def start_by_hand(start: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        is_first = not devices.contexts()
+        start(*args, **kwargs)
+        if is_first:
+            on_gpu()
+
+    if devices.contexts():
+        on_gpu()
+    else:  # the program may call `theano.gpuarray.use`
+        imports.after("theano.gpuarray", lambda backend: wrap(backend, "init_dev", start_by_hand))
+
+
+def watch_contexts() -> None:
+    def open_context(initialise: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        context = initialise(*args, **kwargs)
+        apply(ON_CONTEXT, context)
+        return context
+
+    imports.after("pygpu", lambda pygpu: wrap(pygpu, "init", open_context) if hasattr(pygpu, "init") else None)
+
+
+def _before_import(repair: Repair, load: imports.Load) -> None:
+    with Patches() as during_import:
+        apply([repair], during_import)
+        load()

@@ -76,11 +76,13 @@ def during_the_compiler(monkeypatch):
 
     def arrange(action):
         real = cmodule.output_subprocess_Popen
-        monkeypatch.setattr(
-            cmodule,
-            "output_subprocess_Popen",
-            lambda command, **options: (action() if "-shared" in command else None, real(command, **options))[1],
-        )
+
+        def run(command, **options):
+            if "-shared" in command and theano.config.compiledir in command[command.index("-o") + 1]:
+                action()
+            return real(command, **options)
+
+        monkeypatch.setattr(cmodule, "output_subprocess_Popen", run)
 
     return arrange
 
@@ -138,7 +140,8 @@ def watch(monkeypatch, is_terminal, awaited):
 
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_slow_compile_shows_its_progress(monkeypatch, during_the_compiler, is_terminal):
-    screen = watch(monkeypatch, is_terminal, "0 modules compiled, now Custom")
+    is_planned = theano.__version__.startswith("1.")
+    screen = watch(monkeypatch, is_terminal, "1 of 1 module compiled" if is_planned else "0 modules compiled, now Custom")
     during_the_compiler(lambda: screen.has_shown.wait(60))
     build()
     assert screen.has_shown.is_set()
