@@ -19,6 +19,7 @@ def configure(
     predict: Optional[bool] = None,
     cudnn: Optional[bool] = None,
     nans: Optional[bool] = None,
+    tf32: Optional[bool] = None,
 ) -> None:
     """Change settings for the whole process. An option that is left out keeps its value.
 
@@ -33,13 +34,14 @@ def configure(
     :param predict: run functions on the CPU, and judge them as a CUDA GPU would place them.
     :param cudnn: whether a prediction assumes cuDNN. By default only if the program asks for it.
     :param nans: check each call for NaNs and infinities.
+    :param tf32: let cuDNN 8 or newer round float32 to TF32 in the convolutions that are compiled from now on.
     """
     from .diagnosis import this_process
     from .policy import enforcement, settings
     from .prediction import pretence
 
     options = settings.layer(device=device, backend=backend, repairs=repairs)
-    options.update(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans))
+    options.update(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans, tf32=tf32))
     if this_process.set_too_late(options):
         raise enforcement.refusal(Report(this_process.set_too_late(options), checked=False))
     settings.configure(options)

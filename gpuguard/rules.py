@@ -44,7 +44,8 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("cpu-device", _BACKEND, "Theano is configured to compute on the CPU."),
     ("forked-worker", _BACKEND, "A child process cannot use the GPU that its parent started."),
     ("old-backend-import", _BACKEND, "The code imports a module of the old backend, which Theano 1.0 removed."),
-    ("cudnn-convolution", _COMPILE, "Theano's cuDNN convolutions do not compile against cuDNN 8 or newer."),
+    ("cudnn-convolution", _COMPILE, "Theano's cuDNN convolutions do not compile against this cuDNN, or fall back to "
+                                    "cuBLAS."),
     ("stale-cache", _MISMATCH, "Cached modules were built against libraries that are gone or were mixed."),
     ("compile-failed", _COMPILE, "The compiler rejected a module that Theano generated."),
     ("start-failed", _BACKEND, "The backend did not start, or crashed, for a cause that no other rule names."),

@@ -3,7 +3,6 @@
 import sys
 from typing import Any, List, Optional, Tuple
 
-from ..findings import Finding
 from ..support.versions import Version, dotted
 from .devices import NEW, OLD
 
@@ -14,13 +13,13 @@ BEST_FOR_OLD_BACKEND = "cuDNN 5.1"
 NEWEST_IN_FULL = 7605  # as `cudnnGetVersion` numbers it
 WITHOUT_IT = "without it, `argmax` and the gradient of a softmax run on the CPU"
 
-# From this release on, the calls that choose a convolution's algorithm are gone. cuDNN 9 lost those of the RNNs too.
+# From this release on, the calls that choose a convolution's algorithm are gone, as is one that the RNNs need.
 LOST_CONVOLUTIONS = (8,)
 FROM_THEN_ON = "cuDNN 8 or newer"
 WHY_LOST = "cuDNN 8 removed functions that Theano's cuDNN convolutions call"
-WHAT_STILL_WORKS = "Theano 1.0 says so from cuDNN 7.2, and works up to 7.6; cuDNN 8 breaks convolutions, and 9 RNNs"
+WHAT_STILL_WORKS = "Theano 1.0 says so from cuDNN 7.2, and works up to 7.6; with gpuguard, all but RNNs work up to 9"
 LOST_NAMES = r"CUDNN_CONVOLUTION_\w+_(LIMIT|FASTEST)|cudnnGetConvolution\w+Algorithm"
-CONVOLUTION_OPS = ("GpuDnnConv", "GpuDnnConvGradW", "GpuDnnConvGradI")
+LOST_RNN_NAMES = r"cudnn(SetRNNDescriptor|GetRNN\w+Size|RNN(ForwardTraining|BackwardData|BackwardWeights))"
 
 # fmt: off
 _CONVOLUTION_PASSES = ("local_abstractconv_cudnn", "local_abstractconv_gw_cudnn", "local_abstractconv_gi_cudnn",
@@ -66,12 +65,3 @@ def moves_argmax() -> bool:
 def convolution_passes() -> List[Any]:
     dnn = sys.modules["theano.gpuarray.dnn"]
     return [getattr(dnn, name) for name in _CONVOLUTION_PASSES if hasattr(dnn, name)]
-
-
-def convolution_by_name(op: str, place: Any, severity: str, which_cudnn: str) -> Finding:
-    message = f"{op} is built by name, and does not compile against {which_cudnn}"
-    cure = (
-        "use `theano.tensor.nnet.conv2d` in place of `dnn_conv`, and `lasagne.layers.Conv2DLayer` in place "
-        "of `Conv2DDNNLayer`, with the same `flip_filters`; they run on the GPU through cuBLAS"
-    )
-    return Finding("cudnn-convolution", severity, message, WHY_LOST, cure, op=op, at=place)

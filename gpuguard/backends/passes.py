@@ -35,13 +35,24 @@ def are_selected(mode: Any) -> bool:
 
 def add(patches: Patches, name: str, local_optimizer: Any) -> None:
     """Run it among the new backend's own passes. A mode can exclude it by its name, or by the tag `gpuguard`."""
-    database = sys.modules["theano.gpuarray.opt"].gpu_optimizer
+    _register(patches, sys.modules["theano.gpuarray.opt"].gpu_optimizer, name, local_optimizer)
+
+
+def add_last(patches: Patches, name: str, local_optimizer: Any) -> None:
+    """Run it once on each node that those passes leave."""
+    once = sys.modules["theano.tensor.opt"].in2out(local_optimizer, ignore_newtrees=True)
+    database = sys.modules["theano.gpuarray.opt"].gpu_seqopt
+    patches.set(database, "__position__", dict(database.__position__))
+    _register(patches, database, name, once, 10)
+
+
+def _register(patches: Patches, database: Any, name: str, *pass_and_position: Any) -> None:
     if name not in database._names:  # a prediction may run where a real start has added it
         by_tag = copy.copy(database.__db__)
         by_tag.update([(tag, members.copy()) for tag, members in by_tag.items()])
         patches.set(database, "__db__", by_tag)
         patches.set(database, "_names", set(database._names))
-        database.register(name, local_optimizer, "fast_run", "fast_compile", "gpuarray", "gpuguard")
+        database.register(name, *(pass_and_position + ("fast_run", "fast_compile", "gpuarray", "gpuguard")))
 
 
 def disable(patches: Patches, local_optimizer: Any) -> None:

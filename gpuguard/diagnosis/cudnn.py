@@ -91,8 +91,7 @@ def _against_theano(backend: str, piece: Piece, install: Optional[Install], repa
         why = f"{piece}; {cudnn.OLD_BACKEND_LOSSES}"
         cure = f"install {cudnn.BEST_FOR_OLD_BACKEND}, set `dnn.enabled=False`, or move to Theano 1.0"
         yield Finding("cudnn-mismatch", WARNING, f"{name} is too new for the old backend", why, cure)
-    elif cudnn.lacks_convolutions(piece.version):
+    elif cudnn.lacks_convolutions(piece.version) and not repairs:
         message = f"Theano's cuDNN convolutions do not compile against {name}"
-        why = "gpuguard runs them through cuBLAS instead" if repairs else "and repairs are off"
-        cure = "" if repairs else "leave repairs on, or set `optimizer_excluding=conv_dnn`"
-        yield Finding("cudnn-convolution", NOTE if repairs else WARNING, message, why, cure)
+        cure = "leave repairs on, or set `optimizer_excluding=conv_dnn`"
+        yield Finding("cudnn-convolution", WARNING, message, "and repairs are off", cure)

@@ -8,7 +8,7 @@ from typing import Any
 from ..backends import cudnn
 from ..findings import Template
 from ..rules import ERROR, NOTE, WARNING
-from .packages import NEW_ENVIRONMENT
+from .packages import MAKE_GPU, NEW_ENVIRONMENT
 
 
 class Pattern(Template):
@@ -30,6 +30,10 @@ NEW_BACKEND = "move to the new backend: Theano 1.0.5, pygpu and `device=cuda`"
 _PURGE = "delete the compile cache, ~/.theano by default"
 
 # fmt: off
+LOST_RNNS = Pattern("cudnn-mismatch", ERROR, f"({cudnn.LOST_RNN_NAMES})' was not declared",
+                    f"Theano's cuDNN RNNs (`dnn.RNNBlock`) do not compile against {cudnn.FROM_THEN_ON}",
+                    "it removed functions that they call, and gpuguard has no repair for that",
+                    "write the recurrence with `theano.scan`, or with Lasagne's `LSTMLayer` or `GRULayer`")
 PATTERNS = [
     # The Python stack
     Pattern("unsupported-stack", ERROR, "blas_opt_info'|No section: 'blas'.{0,1500}blas_opt_info",
@@ -94,7 +98,7 @@ PATTERNS = [
           "pair Theano 0.9 with pygpu 0.6, or Theano 1.0 with pygpu 0.7; " + DOCTOR, doctor=True),
     Guess("pygpu", ERROR, r"pygpu was configured but could not be imported(?! or is too old \(version 0\.6)",
           "Theano could not import pygpu", "it is not installed for this Python, or its import fails and "
-          "Theano hides why", "conda install -c conda-forge pygpu; " + DOCTOR, doctor=True),
+          "Theano hides why", MAKE_GPU + "; " + DOCTOR, doctor=True),
     Pattern("pygpu", ERROR,
             "Wrong major API version for gpuarray|libgpuarray is not in sync|version of pygpu.{0,30}too old",
             "this pygpu does not match this Theano",
@@ -109,7 +113,7 @@ PATTERNS = [
           "no driver is installed, or only libcuda.so.1 is, without the unversioned link", DOCTOR, doctor=True),
     Pattern("library-not-found", ERROR, r'Could not load "(?P<name>lib(nvrtc|cublas|OpenCL)[\w.]*)',
             "pygpu cannot load {name}", "it opens that exact name, through the dynamic loader alone",
-            "put a folder that holds that name on LD_LIBRARY_PATH"),
+            "put a folder that holds that name on LD_LIBRARY_PATH; with no CUDA toolkit, " + MAKE_GPU),
     Pattern("library-not-found", ERROR, "Missing Blas library", "pygpu found no BLAS for the device", "",
             "put cuBLAS (CLBlast, for OpenCL) on the library path"),
     Pattern("library-not-found", ERROR, r"(?P<name>libamdlibm\.so)[.\d]*: cannot open|cannot find -lamdlibm",
@@ -179,7 +183,8 @@ PATTERNS = [
             "it removed the `_v4` functions", f"install {cudnn.BEST_FOR_OLD_BACKEND}, or {NEW_BACKEND}"),
     Pattern("cudnn-convolution", ERROR, f"({cudnn.LOST_NAMES})' was not declared",
             f"Theano's cuDNN convolutions do not compile against {cudnn.FROM_THEN_ON}", cudnn.WHY_LOST,
-            "import gpuguard with repairs on, or set `optimizer_excluding=conv_dnn`; convolutions then use cuBLAS"),
+            _REPAIRED + "set `optimizer_excluding=conv_dnn`, for the slower convolutions of cuBLAS"),
+    LOST_RNNS,
     Pattern("cudnn-missing", ERROR, r"cudnn\.h'?: No such file|'cudnn\.h' file not found",
             "the compiler cannot find cudnn.h", "", "set `dnn.include_path` and `dnn.library_path` to cuDNN's folders"),
     Pattern("cudnn-missing", ERROR, "Could not (find|load) cudnn library", "Theano cannot find the cuDNN library",

@@ -15,6 +15,7 @@ NEW_ENVIRONMENT = (
     'conda create -n theano -c conda-forge python=3.9 pygpu "numpy<2" "setuptools<82" pip && '
     "conda activate theano && pip install Theano==1.0.5"
 )
+MAKE_GPU = "run `make gpu` in gpuguard's checkout, for an environment with Theano, pygpu, CUDA and cuDNN"
 # For each series of pygpu, the newest Python that conda-forge builds it for.
 _NEWEST_PYTHON = {(0, 6): (3, 6), (0, 7): (3, 10)}
 
@@ -67,8 +68,10 @@ def pygpu_release(install: Install) -> List[Finding]:
     elif version is None:
         message = "pygpu is not installed for this Python"
         why = f"the new backend needs it, and {sys.executable} cannot find it; pip cannot install it"
-        apt = "; or `apt install python3-pygpu libgpuarray-dev`, for the system's Python"
-        cure = _conda(wanted) + (apt if wanted == (0, 7) else "")
+        cure = _conda(wanted)
+        if wanted == (0, 7):
+            cure = f"{MAKE_GPU}\nor, beside a CUDA toolkit: {cure}"
+            cure += "\nor, for the system's Python: apt install python3-pygpu libgpuarray-dev"
     elif have and have != wanted:
         message = f"pygpu {version} is too {'new' if have > wanted else 'old'} for Theano {install.version}"
         why = f"this Theano works with pygpu {dotted(wanted)} only"

@@ -7,6 +7,7 @@ import tempfile
 import threading
 from typing import Any, Callable, Dict, List, Optional, Tuple
 
+from ..backends import cudnn
 from ..findings import Finding, errors_in
 from ..graph import source_lines
 from ..policy import enforcement, settings
@@ -125,13 +126,15 @@ def _save(source: str, output: str, error: Exception) -> Optional[str]:
 
 
 def _finding(name: str, node: Any, output: str, error: Exception, saved: Optional[str]) -> Finding:
-    from ..diagnosis import logs
+    from ..diagnosis import log_patterns, logs
 
     # g++'s lines reach the exception joined by full stops.
     said = re.sub(_SOURCE_LINE, "", output) + "\n" + str(error).replace(". ", "\n")
     first = re.search(_FIRST_ERROR, said)
     why = [(first.group() if first else str(error).strip().partition("\n")[0])[:300]]
     known = [each for each in errors_in(logs.recognise(said)) if each.rule != "compile-failed"]
+    if name == "_RNNDescriptor" and cudnn.lacks_convolutions(cudnn.loaded()):  # whichever error comes first
+        known = [log_patterns.LOST_RNNS.fill()]
     why += [each.message + (f": {each.why}" if each.why else "") for each in known[:1]]
     why += [f"the full text is in {saved}"] if saved else []
     cure = "if the op is your own, correct its C code; if not, `gpuguard doctor` checks the compilers and libraries"

@@ -5,16 +5,15 @@ import sys
 import threading
 from typing import Any, Callable, Dict, List, Optional
 
-from ..backends import compiler_turns, cudnn, devices, graphs
+from ..backends import compiler_turns, devices, graphs
 from ..diagnosis import this_process
 from ..findings import Report, unchecked
 from ..graph import observation, origins, source_lines
-from ..graph.walk import in_order
 from ..policy import enforcement, settings, start_record
 from ..policy.settings import Settings
 from ..prediction import pretence
 from ..prediction.unlinked import Unlinked
-from ..rules import ERROR
+from ..repairs import cudnn_convolutions
 from ..support import frames
 from ..support.patching import Patches, wrap
 from . import forks, progress
@@ -46,7 +45,9 @@ def report_on(function: Any, options: Settings) -> Report:
 
         return reports.predict(origin, options)
     try:
-        return observation.observe(function, backend, options).report
+        report = observation.observe(function, backend, options).report
+        report.findings += enforcement.unaccepted(cudnn_convolutions.slow_path(report.gpu_ops), options)
+        return report
     except Exception as error:
         return Report([unchecked(f"`{origin.name}`", error)], checked=False, function=origin.name)
 
@@ -82,14 +83,12 @@ def _can_be_judged(options: Settings) -> bool:
 def _optimise(optimise: Callable[..., None], maker: Any, *args: Any, **kwargs: Any) -> None:
     if compiler_turns.is_own_compile():
         return optimise(maker, *args, **kwargs)
-    options, start = settings.current(), start_record.read()
+    options = settings.current()
     guarded = options.level != "off" and _route() is not None
     if guarded:
         _can_be_judged(options)  # before minutes of compiling, not after
     with compiler_turns.turn(), progress.shown("optimising", guarded):
         optimise(maker, *args, **kwargs)
-    if guarded and start.options and start.options.repairs and cudnn.lacks_convolutions(start.cudnn):
-        _check_convolutions(maker.fgraph, options)
     if pretence.is_on() and graphs.has_gpu_variables(maker.fgraph):
         maker.linker = Unlinked(maker.fgraph)
 
@@ -142,15 +141,3 @@ def _is_inner_function(maker: Any) -> bool:
     """Unpickling rebuilds these with no frame of Theano's above them. They are judged with their outer function."""
     features = [type(feature).__name__ for feature in maker.fgraph._features]
     return hasattr(maker.fgraph, "is_theanos_own") or "NoOutputFromInplace" in features
-
-
-def _check_convolutions(fgraph: Any, options: Settings) -> None:
-    """The repair leaves only those that the program builds by name."""
-    nodes = list(fgraph.apply_nodes)
-    while nodes:
-        node = nodes.pop()
-        nodes += in_order((graphs.inner_source(node.op) or ([], []))[1])
-        if type(node.op).__name__ in cudnn.CONVOLUTION_OPS:
-            place, which = source_lines.of_node(node) or frames.caller(), cudnn.in_words(start_record.read().cudnn)
-            finding = cudnn.convolution_by_name(type(node.op).__name__, place, ERROR, which)
-            return enforcement.enforce(Report([finding]), options)

@@ -23,6 +23,7 @@ class Settings(NamedTuple):
     predict: Any
     cudnn: Optional[bool]
     nans: bool
+    tf32: bool
 
 
 class _Blocks(threading.local):
@@ -30,7 +31,7 @@ class _Blocks(threading.local):
         self.layers: List[Layer] = []
 
 
-_DEFAULTS = Settings(None, "auto", repairs=True, level="raise", allow=(), predict=False, cudnn=None, nans=False)
+_DEFAULTS = Settings(None, "auto", True, "raise", allow=(), predict=False, cudnn=None, nans=False, tf32=False)
 _is_armed = True
 _configured: Layer = {}
 _process_layers: List[Layer] = []  # from `gpuguard run` and the fixture; they reach every thread
@@ -44,7 +45,7 @@ def layer(**options: Any) -> Layer:
     for name, choices in (("level", LEVELS), ("backend", BACKENDS)):
         if name in given and given[name] not in choices:
             raise ValueError(f"`{name}` must be one of {', '.join(choices)}, not {given[name]!r}")
-    for name in ("repairs", "predict", "cudnn", "nans"):
+    for name in ("repairs", "predict", "cudnn", "nans", "tf32"):
         if given.get(name, True) not in (True, False):
             raise TypeError(f"`{name}` must be True or False, not {given[name]!r}")
     if "device" in given:

@@ -3,7 +3,6 @@
 from typing import Any, List, NamedTuple, Optional
 
 from ..findings import Finding
-from ..support.versions import Version
 from .settings import Settings
 
 
@@ -15,12 +14,11 @@ class Start(NamedTuple):
     cpu_reason: List[Finding]  # why no device was started; a warning if the user chose that
     notes: List[Finding]
     uses_old_backend: bool
-    cudnn: Version  # the release that the new backend started with
     context_names: List[str]
     predicted_device: str  # what `config.device` says to a program under prediction
 
 
-_start = Start(None, None, [], None, [], [], False, (), [], "")
+_start = Start(None, None, [], None, [], [], False, [], "")
 
 
 def read() -> Start:

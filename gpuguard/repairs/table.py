@@ -16,6 +16,7 @@ from ..support.patching import Patches, wrap
 from . import (
     cache_keys,
     compiling,
+    cudnn_convolutions,
     folding,
     numpy_removals,
     old_names,
@@ -57,6 +58,7 @@ ON_CONTEXT: List[Repair] = [
 ]
 # Once the new backend has started. These take what a rewrite takes; a prediction needs only the rewrites.
 ON_GPU: List[Repair] = [
+    (cudnn_convolutions.mend, "cuDNN's convolutions are built for {cudnn}, and choose fast algorithms", cudnn.WHY_LOST),
 ]
 # Likewise, for Theano 1.0.
 KERNELS: List[Repair] = [

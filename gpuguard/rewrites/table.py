@@ -2,14 +2,9 @@
 
 from typing import Callable, List, Tuple
 
-from ..backends import cudnn
-from . import convolutions
+from . import maxima
 
 # Each function takes the `Patches` through which it must make every change, and cuDNN's release.
 REWRITES: List[Tuple[Callable[..., bool], str, str]] = [
-    (
-        convolutions.use_cublas,
-        "convolutions use cuBLAS instead of {cudnn}; the rest of cuDNN is still used",
-        cudnn.WHY_LOST,
-    )
+    (maxima.agree_with_numpy, "`max_and_argmax` agrees with NumPy on NaN and -inf", "libgpuarray and cuDNN do not")
 ]

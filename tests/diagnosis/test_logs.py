@@ -90,6 +90,7 @@ MESSAGES += [
     ("config-ignored", "UserWarning: Theano does not recognise this flag: lib.cnmem"),
     ("library-not-found", 'Could not load "libnvrtc.so": libnvrtc.so: cannot open shared object file'),
     ("library-not-found", "ImportError: libcublas.so.8.0: cannot open shared object file: No such file"),
+    ("cudnn-mismatch", "mod.cpp:301:9: error: 'cudnnSetRNNDescriptor' was not declared in this scope"),
     ("broken-library", "ImportError: /usr/lib/libcudnn.so.7: file too short"),
     ("toolkit-newer-than-driver", "CUDA driver version is insufficient for CUDA runtime version"),
     ("gpus-taken", "error: all CUDA-capable devices are busy or unavailable"),
