@@ -13,6 +13,8 @@ from ..rules import ERROR, NOTE, WARNING
 from ..run import ledger
 from ..support import imports
 
+Trial = Tuple[str, Callable[[], Any], Any]  # its name, what builds it, and NumPy's answer
+
 _FLAGS = {"mode": "Mode", "linker": "cvm", "optimizer": "fast_run", "profile": "False", "compute_test_value": "off"}
 
 
@@ -40,12 +42,13 @@ def _compute(backend: devices.Backend, tell: Callable[..., bool]) -> List[Findin
     a, b = numpy.random.RandomState(0).rand(2, 100, 100).astype("float32")
     x, y, image, kernel = map(theano.shared, (a, b, a[None, None], b[None, None, :3, :3].copy()))
     convolved = sum(a[i : i + 98, j : j + 98] * b[2 - i, 2 - j] for i in range(3) for j in range(3))
-    trials: List[Tuple[str, Callable[[], Any], Any]] = [
+    trials: List[Trial] = [
         ("element-wise", lambda: T.tanh(x) * y, numpy.tanh(a) * b),
         ("sum", lambda: x.flatten().sum(), a.sum()),
         ("matrix product", lambda: T.dot(x, y), a.dot(b)),
         ("convolution", lambda: T.nnet.conv2d(image, kernel), convolved),
     ]
+    trials += _repaired(a, x, backend)
     found: List[Finding] = []
     for name, build, expected in trials:
         tell("step", what=f"computing the {name}")
@@ -56,11 +59,30 @@ def _compute(backend: devices.Backend, tell: Callable[..., bool]) -> List[Findin
             failures = _could_not_compute(name, error, "opencl" in backend.device)
             found += [each for each in failures if not each.help or each.help not in cures]
             continue
-        if numpy.allclose(result, expected, rtol=1e-2, atol=1e-4):
+        if numpy.allclose(result, expected, rtol=1e-2, atol=1e-4, equal_nan=True):
             tell("right", what=name)
         else:
             found.append(_wrong(name, numpy.ravel(result), numpy.ravel(expected), backend))
     return found
+
+
+def _repaired(a: Any, x: Any, backend: devices.Backend) -> List[Trial]:
+    """What Theano 1.0 gets wrong on a sound GPU, unless it is repaired. `x` holds `a`."""
+    import numpy
+    import theano
+    import theano.tensor as T
+
+    if not hasattr(T, "topk") or not settings.current().repairs:
+        return []
+    rows, gaps = numpy.arange(100), numpy.where(a > 0.99, numpy.nan, a)
+    classify = T.nnet.crossentropy_softmax_argmax_1hot_with_bias
+    trials: List[Trial] = [
+        ("negative index", lambda: x[rows, -1 - rows], a[rows, -1 - rows]),
+        ("maximum", lambda: T.stack(T.max_and_argmax(theano.shared(gaps), 1)), [gaps.max(1), gaps.argmax(1)]),
+        ("best class", lambda: classify(x, x[0], rows)[2], (a + a[0]).argmax(1)),
+    ]
+    top: Trial = ("top three", lambda: T.topk(x, 3, sorted=False).sum(1), numpy.sort(a)[:, -3:].sum(1))
+    return trials + [top] * ("cuda" in backend.device)
 
 
 def _could_not_compute(name: str, error: Exception, is_opencl: bool) -> List[Finding]:
@@ -72,7 +94,8 @@ def _could_not_compute(name: str, error: Exception, is_opencl: bool) -> List[Fin
 
 
 def _wrong(name: str, result: Any, expected: Any, backend: devices.Backend) -> Finding:
-    worst = abs(result - expected).argmax()
+    worst = ((result == result) | (expected == expected)).nonzero()[0]  # not where both are NaN
+    worst = worst[abs(result - expected)[worst].argmax()]
     message = f"the {name} is wrong on {backend.model}: it gives {result[worst]:.6g}, and NumPy {expected[worst]:.6g}"
     why, cure = "candidates: mixed libraries, or faulty hardware", "cure the other findings, then try another GPU"
     if backend.name == devices.OLD and name == "sum":

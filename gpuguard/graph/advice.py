@@ -59,6 +59,7 @@ ROUND_TRIP = (
 
 _OUTSIDE = "apply it with NumPy, to the input before the call or to the result after it"
 _WITH_NUMPY = "`shared_randomstreams.RandomStreams` draws with NumPy"
+_IF_EXACT = ", if 7 digits are enough: integers stay exact only up to 2**24"
 _ANY_OP = None
 
 # fmt: off
@@ -81,8 +82,8 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (["RandomFunction"], None, _WITH_NUMPY, "draw it with NumPy, and pass the result in as an input"),
     (["SortOp"], None, "Theano has no sort for the GPU", _OUTSIDE + "; for the largest value alone, use `x.max(axis)`"),
     (["ArgSortOp"], None, "Theano has no sort for the GPU", _OUTSIDE),
-    (["All"], None, "`all` has no GPU form", "use `condition.min()`"),
-    (["Any"], None, "`any` has no GPU form", "use `condition.max()`"),
+    (["All"], None, "`all` has no GPU form", "use `T.neq(x, 0).min()`"),
+    (["Any"], None, "`any` has no GPU form", "use `T.neq(x, 0).max()`"),
     (["FromFunctionOp"], None,
      "`as_op` wraps a Python function, which works on NumPy arrays", "write it with `theano.tensor` ops"),
     (["RepeatOp"], None, "`T.repeat` with a vector of counts has no GPU form",
@@ -100,14 +101,14 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (_NEEDS_CUDNN, lambda it: it.lacks_cudnn,
      "{part} needs cuDNN, which Theano is not using", "install cuDNN (`gpuguard doctor` checks it), or {rewrite}"),
     (["CumOp", "Argmax"], lambda it: it.dtypes != ["float32"] if it.op == "CumOp" else not it.floats,
-     "the GPU form of {op} does not take {first}", 'cast its operand with `.astype("float32")`'),
+     "the GPU form of {op} does not take {first}", 'cast its operand with `.astype("float32")`' + _IF_EXACT),
     (_NEEDS_LIBRARY, None, "the GPU form of {op} needs {library}", _OUTSIDE),
     (PICKS, lambda it: getattr(it.node.source.op, "set_instead_of_inc", False),
      "Theano keeps assignment through several index arrays on the CPU",
      "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; "
      "otherwise assign into the flattened array"),
     (PICKS, None, "Theano keeps indexing by several arrays, as in `p[T.arange(n), y]`, or its gradient on the CPU",
-     "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + y]`"),
+     "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + T.arange(p.shape[1])[y]]`"),
     (_ANY_OP, lambda it: it.is_old and set(it.dtypes if it.op in MOVABLE else it.floats) - {"float32"},
      "the old backend computes in float32 only, and this op handles {others}",
      'make its operands and its result float32: set `floatX=float32`, and cast with `.astype("float32")`'),
@@ -119,7 +120,7 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
      "an int32 or float64 array times a float32 one gives float64",
      'cast the array that is not float32 where it enters: `mask.astype("float32")`'),
     (PRODUCTS, lambda it: not it.floats,
-     "the GPU multiplies float matrices only", 'cast both operands with `.astype("float32")`'),
+     "the GPU multiplies float matrices only", 'cast both operands with `.astype("float32")`' + _IF_EXACT),
     (_ANY_OP, lambda it: it.target.opencl, "Theano cannot move this {node.op} to OpenCL, which has fewer ops than CUDA",
      "write it with ops that it can, or " + _OUTSIDE),
     (MOVABLE, None,

@@ -18,6 +18,8 @@ from . import (
     compiling,
     cudnn_convolutions,
     folding,
+    indexing,
+    kernels,
     numpy_removals,
     old_names,
     theano_start,
@@ -62,6 +64,15 @@ ON_GPU: List[Repair] = [
 ]
 # Likewise, for Theano 1.0.
 KERNELS: List[Repair] = [
+    (indexing.mend, "indexing by arrays counts a negative index from the end, and refuses one past the end",
+     "Theano reads another row, as it also does beyond an array's first 4 GiB"),
+    (kernels.mend_cross_entropy, "the cross-entropy of a softmax gives the right argmax, and checks its labels",
+     "Theano's kernel compares with a NaN, and gives a loss of 0 for a negative label or one past the end"),
+    (kernels.mend_top_k, "`topk` builds on GPUs from capability 7.0 up", "its kernels vote in a way that those refuse"),
+    (kernels.mend_empty_results, "`tri` below its last row, and a backward slice of nothing, are right",
+     "the first writes past its array's end, and the second is refused"),
+    (kernels.build_when_needed, "an element-wise op builds a kernel for strided arrays only when it meets one",
+     "Theano builds two for each axis, and uses one or none"),
 ]
 # Before that module is imported. These take `Patches` that are undone after it.
 BEFORE_IMPORT: Dict[str, Repair] = {

@@ -37,7 +37,7 @@ def test_doctor_catches_a_device_that_computes_nothing(sandbox, cuda):
     result = cuda.install(sandbox).gpuguard("doctor", "--json")
     assert (
         result.status == 1
-        and [(each["severity"], each["rule"]) for each in result.findings()] == [("error", "wrong-arithmetic")] * 4
+        and [(each["severity"], each["rule"]) for each in result.findings()] == [("error", "wrong-arithmetic")] * 8
     ), result
 
 

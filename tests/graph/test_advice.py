@@ -28,8 +28,8 @@ CURES = {
         lambda h: h * MRG_RandomStreams(1).binomial(h.shape, dtype="float32"),
     ),
     "largest": (lambda h: T.sort(h)[:, -1], "x.max(axis)", lambda h: h.max(1)),
-    "all": (lambda h: T.all(h < 9), "condition.min()", lambda h: (h < 9).min()),
-    "any": (lambda h: T.any(h < 9), "condition.max()", lambda h: (h < 9).max()),
+    "all": (lambda h: T.all(h < 9), "T.neq(x, 0).min()", lambda h: T.neq(h < 9, 0).min()),
+    "any": (lambda h: T.any(h < 9), "T.neq(x, 0).max()", lambda h: T.neq(h < 9, 0).max()),
     "shuffle": (lambda h: h[RandomStreams(1).permutation(n=h.shape[0])], "pass the result in", lambda h: h[rows]),
     "one-hot": (lambda h: h * T.extra_ops.to_one_hot(y, 16), "T.eye(n)[y]", lambda h: h * T.eye(16)[y]),
     "cumsum": (lambda h: T.cumsum(h * mask, 1), "astype", lambda h: T.cumsum((h * mask).astype("float32"), 1)),
@@ -46,7 +46,7 @@ CURES = {
     "pick": (
         lambda h: (h[T.arange(h.shape[0]), y] + h.sum(1)).sum(),
         "p.flatten()",
-        lambda h: (h.flatten()[T.arange(h.shape[0]) * h.shape[1] + y] + h.sum(1)).sum(),
+        lambda h: (h.flatten()[T.arange(h.shape[0]) * h.shape[1] + T.arange(h.shape[1])[y]] + h.sum(1)).sum(),
     ),
     "mixed": (lambda h: T.dot(h * mask, h), 'mask.astype("float32")', lambda h: T.dot(h * mask.astype("float32"), h)),
     "integers": (
@@ -73,6 +73,18 @@ def test_the_help_cures_and_the_accept_line_accepts(name):
     assert alarms(cured, gradient=gradient) == []
     with eval(str(finding).partition("to accept it: ")[2]):
         assert alarms(faulty, gradient=gradient) == []
+
+
+@pytest.mark.theano10
+def test_the_helps_own_expressions_give_the_same_values():
+    p = x = theano.shared(np.float32([[0.5, -2, 0], [3, 0, -1]]))
+    names = {"T": T, "p": p, "x": x, "n": 2, "y": y}
+    helps = [alarms(CURES[name][0], gradient=name == "pick")[0].help for name in ("all", "any", "pick")]
+    with gpuguard.guard(level="off"):
+        f = theano.function([y], [eval(each.split("`")[1], names) for each in helps], mode="FAST_COMPILE")
+    assert [each.tolist() for each in f([-2, 0])] == [False, True, [-2, 3]]
+    with pytest.raises(IndexError):
+        f([3, 0])
 
 
 # The faulty op, words of its help, and what NumPy does to the result in its place.
