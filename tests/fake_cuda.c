@@ -38,6 +38,7 @@ int cuGetErrorName(int error, const char **text) {
   return 0;
 }
 int cuGetErrorString(int error, const char **text) { *text = error == 101 ? "invalid device ordinal" : "failed"; return 0; }
+int cuGetExportTable() { return 500; }  /* a real NVRTC 13 asks, for its cache */
 int cuDeviceGetCount(int *count) { *count = listed(); return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return ordinal < listed() ? 0 : 101; }
 int cuDeviceGetName(char *name, int size, int device) { strncpy(name, gpus[visible[device]].name, size); return 0; }
@@ -81,7 +82,8 @@ int nvmlDeviceGetComputeRunningProcesses_v3(struct gpu *gpu, unsigned *count, vo
 
 #ifdef IS_nvrtc
 int nvrtcCompileProgram(void *program, int count, const char **options) {
-  return atoi(strchr(options[1], '_') + 1) > (RELEASE < 11080 && !getenv("FAKE_ANY_GPU") ? 87 : 121) ? 5 : 0;
+  int capability = atoi(strchr(options[1], '_') + 1);
+  return capability < 20 || capability > (RELEASE < 11080 && !getenv("FAKE_ANY_GPU") ? 87 : 121) ? 5 : 0;
 }
 int nvrtcVersion(int *major, int *minor) { *major = RELEASE / 1000, *minor = RELEASE % 1000 / 10; return 0; }
 const char *nvrtcGetErrorString(int error) { return "NVRTC_ERROR_INVALID_OPTION"; }

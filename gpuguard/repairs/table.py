@@ -14,6 +14,7 @@ from ..rules import NOTE
 from ..support import imports
 from ..support.patching import Patches, wrap
 from . import (
+    architecture,
     cache_keys,
     compiling,
     cudnn_convolutions,
@@ -57,6 +58,8 @@ COMPILING: List[Repair] = [
 ]
 # These take a context that pygpu has just opened.
 ON_CONTEXT: List[Repair] = [
+    (architecture.name_one_that_fits, "kernels are built for capability 9.0, and the driver translates them",
+     "libgpuarray cuts the name of a capability from 10.0 up short"),
 ]
 # Once the new backend has started. These take what a rewrite takes; a prediction needs only the rewrites.
 ON_GPU: List[Repair] = [
