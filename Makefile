@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 DEVICE ?= cuda0
+CONDA ?= $(or $(MAMBA_EXE),$(shell command -v micromamba),$(CONDA_EXE),$(shell command -v conda))
+GPU_PYTHON ?= 3.6
+GPU_ENV ?= .envs/gpu-$(GPU_PYTHON)
 
-.PHONY: demo test test-gpu lint docs bench wheel27
+.PHONY: gpu demo test test-gpu lint docs bench wheel27
 
 # The system's packages stay visible, because pip cannot install pygpu.
 $(VENV)/ready: setup.py
@@ -22,6 +25,14 @@ demo: $(VENV)/ready
 
 test: $(VENV)/ready
 	$(BIN)/python -m pytest -n auto
+
+# Needs the NVIDIA driver, g++, and conda or micromamba. The first Python only chooses the packages.
+gpu:
+	@test -n "$(CONDA)" || { echo "make gpu needs conda or micromamba on PATH, or named in CONDA"; exit 1; }
+	@command -v g++ >/dev/null || { echo "make gpu needs g++, with which Theano builds its modules"; exit 1; }
+	test -x build/gpu-tools/bin/python || \
+	    "$(CONDA)" create -y -q -p "$$PWD/build/gpu-tools" --override-channels -c conda-forge python=3.11 pip
+	build/gpu-tools/bin/python -m tools.make_gpu "$(CONDA)" "$(GPU_ENV)" "$(GPU_PYTHON)"
 
 # In an environment that has Theano, pygpu, pytest and pytest-xdist, with gpuguard installed.
 test-gpu:

@@ -11,6 +11,7 @@ from ..machine.inventory import Inventory, Missing
 from ..machine.libraries import Piece, name_version
 from ..rules import ERROR, WARNING
 from ..support.compat import shell_quote
+from .packages import MAKE_GPU
 
 _WHY_NOT_SEARCHED = {
     "LD_PATH": "its folder is in LD_PATH, which nothing reads",
@@ -55,7 +56,8 @@ def _not_found(missing: Missing, inventory: Inventory) -> Tuple[str, str, str]:
     (name, copy), is_old = missing, inventory.backend == OLD
     if copy is None:
         why = "the old backend links it" if is_old else "the new backend opens it by that exact name"
-        return f"{name} is not installed", why, "install a CUDA toolkit, and put its lib64 folder on LD_LIBRARY_PATH"
+        cure = "install a CUDA toolkit, and put its lib64 folder on LD_LIBRARY_PATH"
+        return f"{name} is not installed", why, cure if is_old else f"{MAKE_GPU}; or {cure}"
     folder, file = os.path.split(copy.path)
     if file != name:
         why = f"it is opened by its unversioned name, and {copy.path} ({copy.origin}) has no such link"

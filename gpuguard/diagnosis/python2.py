@@ -41,9 +41,7 @@ def check(error: BaseException, command: str) -> List[Finding]:
         return []
     cure = (
         "run it on Python 2.7, where Theano 1.0.5 and pygpu work. In gpuguard's checkout:\n"
-        'conda create -n theano27 -c conda-forge python=2.7 pygpu "mako<1.2" pip\n'
-        "make wheel27 && conda activate theano27\n"
-        "pip install Theano==1.0.5 dist/gpuguard-*-py2-none-any.whl\n"
+        "make gpu GPU_PYTHON=2.7, and activate the environment that it names\n"
         f"then, here: gpuguard run {command}"
     )
     why = f"{type(error).__name__}: {error}"

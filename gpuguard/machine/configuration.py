@@ -7,7 +7,7 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from ..backends import installs
 from ..backends.devices import NEW, OLD
-from . import flags, spelling
+from . import conda, flags, spelling
 from .flaws import Flaw
 from .rcfiles import RcFiles
 
@@ -22,6 +22,8 @@ READ_ONLY_BY = {
 # What `doctor` reads when there is no Theano to declare its options.
 _ESSENTIAL = ("device", "floatX", "contexts", "cxx", "base_compiledir", "compiledir", "cuda.root", "dnn.enabled",
               "dnn.base_path", "dnn.include_path", "dnn.library_path", "blas.ldflags")
+_WHERE_CUDNN_IS = ("cuda.root", "cuda.include_path", "dnn.base_path", "dnn.include_path", "dnn.library_path",
+                   "dnn.bin_path")
 # fmt: on
 
 
@@ -46,9 +48,11 @@ class Configuration:
         self._take_files(by_key)
         self._take_flags()
         self._respell_values()
+        is_left_open = "cuda.include_path" in self.options and not any(map(self.settings.get, _WHERE_CUDNN_IS))
+        self.from_conda = conda.cuda_options() if mend and is_left_open else {}
 
     def get(self, name: str) -> str:
-        return self.settings[name].value if name in self.settings else ""
+        return self.settings[name].value if name in self.settings else self.from_conda.get(name, "")
 
     def contexts(self) -> List[Tuple[str, str]]:
         """Each named context, with its device."""
@@ -57,7 +61,9 @@ class Configuration:
 
     def origin(self, name: str) -> str:
         setting = self.settings.get(name)
-        return "" if setting is None else f"{setting.file}:{setting.line}" if setting.file else FLAGS
+        if setting is None:
+            return "this conda environment" if name in self.from_conda else ""
+        return f"{setting.file}:{setting.line}" if setting.file else FLAGS
 
     def place(self, name: str) -> Tuple[Optional[str], Optional[int], None]:
         return self.settings[name].file, self.settings[name].line, None

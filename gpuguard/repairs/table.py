@@ -37,6 +37,8 @@ BEFORE_THEANO: List[Repair] = [
      "Theano's default reads `blas_opt_info`, which NumPy 1.22 removed"),
     (theano_start.turn_cudnn_off, "cuDNN was turned off",
      f"none of the old backend's cuDNN ops compiles against {cudnn.FROM_THEN_ON}"),
+    (theano_start.find_condas_cudnn, "Theano was given the CUDA headers and the cuDNN of this conda environment",
+     "it looks for them only in a toolkit that is laid out as NVIDIA's"),
     (theano_start.forget_parents_gpu, "THEANO_GPU_IS_ALREADY_ACTIVE, inherited from the parent process, was dropped",
      "it guards against `fork`, but would put this new process on the CPU"),
     (theano_start.hide_useless_warnings, "any warning from Theano about a recent cuDNN or `pkg_resources` is hidden",

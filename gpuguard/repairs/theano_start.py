@@ -18,6 +18,11 @@ def turn_cudnn_off(config: Configuration, backend: str, flags: Dict[str, str]) -
     return True
 
 
+def find_condas_cudnn(config: Configuration, backend: str, flags: Dict[str, str]) -> bool:
+    flags.update(config.from_conda)
+    return bool(config.from_conda)
+
+
 def forget_parents_gpu(config: Configuration, backend: str, flags: Dict[str, str]) -> bool:
     return bool(os.environ.pop("THEANO_GPU_IS_ALREADY_ACTIVE", None))
 
