@@ -41,14 +41,14 @@ def start(guarded):
     return timed(lambda: load(guarded))[0]
 
 
-def warm_compile(guarded):
+def compile_model(name, guarded):
+    """The seconds that it takes, and with gpuguard those of a prediction."""
     theano = load(guarded)
     import models
 
-    arguments = models.bigru_conv_attention()
-    if guarded:
-        sys.modules["gpuguard"].configure(allow="SoftmaxGrad")
-    return timed(lambda: theano.function(**arguments))[0]
+    arguments, again = models.MODELS[name](), models.MODELS[name]()
+    seconds = timed(lambda: theano.function(**arguments))[0]
+    return [seconds, guarded and timed(lambda: sys.modules["gpuguard"].predict(cudnn=True, **again))[0]]
 
 
 def added_frames():
@@ -100,7 +100,7 @@ def walk(sizes):
 
 
 def find_ops(name):
-    """Whether each method objects to this model, and what a cold compile and a prediction take."""
+    """Whether each method objects to this model."""
     theano = load(True)
     import models
 
@@ -115,20 +115,15 @@ def find_ops(name):
         except AssertionError:
             return None
 
-    first, second, third = (models.MODELS[name]() for _ in range(3))
-    cold, function = timed(lambda: compiled(first))
+    function, second = compiled(models.MODELS[name]()), models.MODELS[name]()
     second["mode"] = theano.compile.mode.get_mode(second.get("mode")).including("assert_no_cpu_op")
     ops = [node.op for node in function.maker.fgraph.apply_nodes]
-    return {
-        "cold": cold,
-        "predict": timed(lambda: gpuguard.predict(**third))[0],
-        "objects": [
-            function is None,
-            compiled(second) is None,
-            any(isinstance(op, theano.tensor.Elemwise) and "Gpu" not in type(op).__name__ for op in ops),
-            any(finding.severity != "note" for finding in gpuguard.inspect(function).findings),
-        ],
-    }
+    return [
+        function is None,
+        compiled(second) is None,
+        any(isinstance(op, theano.tensor.Elemwise) and "Gpu" not in type(op).__name__ for op in ops),
+        any(finding.severity != "note" for finding in gpuguard.inspect(function).findings),
+    ]
 
 
 def perceptron(theano, width, layers, batch, streams=None):

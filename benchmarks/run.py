@@ -1,13 +1,12 @@
 """Every benchmark, each beside its baseline, in one run. Those that need a GPU run only when a device is named.
 
-usage: python benchmarks/run.py [--device cuda0] [NAME...]
+usage: python benchmarks/run.py [--device cuda0] [--torch PYTHON] [NAME...]
 """
 
 import argparse
 import json
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,25 +15,29 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 HERE = os.path.dirname(os.path.abspath(__file__))
-LASAGNE_MODELS = ["bigru_conv_attention", "embedding_lstm", "cnn", "mlp_dropout_adam"]
+COMPILED_MODELS = ["bigru_conv_attention", "cnn"]
+NETWORKS = ["mnist", "cifar", "dcgan"]
+CUBLAS = "optimizer_excluding=conv_dnn"
 METHODS = ["assert_no_cpu_op=raise", "the same, with its optimisation included", "any host Elemwise", "gpuguard"]
 
 
 class Bench:
-    def __init__(self, device, folder, width):
-        self.device, self.folder, self.width = device, folder, width
+    def __init__(self, device, folder, width, torch):
+        self.device, self.folder, self.width, self.torch = device, folder, width, torch
+        self.on_device = f"device={device or 'cpu'}"
         self.pool = ThreadPoolExecutor(os.cpu_count())
-        self.compiles = {}
-        with open(os.path.join(HERE, "..", "tests", "data", "expected.json")) as file:
-            self.expected = json.load(file)["new"]
+        self.plain_compiles = {}
 
     def environment(self, cache, flags):
         flags = f"floatX=float32,blas.ldflags=,base_compiledir={os.path.join(self.folder, cache)},{flags}"
         return dict(os.environ, THEANO_FLAGS=flags, THEANORC="", PYTHONDONTWRITEBYTECODE="")  # as an installed package
 
-    def case(self, name, *arguments, cache="common", flags="device=cpu"):
+    def case(self, name, *arguments, **options):
+        return self.script("cases.py", name, json.dumps(arguments), **options)
+
+    def script(self, file, *arguments, cache="common", flags="device=cpu", python=sys.executable):
         done = subprocess.run(
-            [sys.executable, os.path.join(HERE, "cases.py"), name, json.dumps(arguments)],
+            [python, os.path.join(HERE, file)] + list(arguments),
             env=self.environment(cache, flags),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -43,14 +46,16 @@ class Bench:
             raise RuntimeError(done.stderr.decode()[-3000:])
         return json.loads(done.stdout.decode().splitlines()[-1])
 
-    def compiled(self, names):
-        """Cold compiles without cuDNN, one for each core at a time. All start at once, the longest first."""
-        for name in LASAGNE_MODELS + sorted(self.expected):
-            if name not in self.compiles:
-                self.compiles[name] = self.pool.submit(
-                    self.case, "find_ops", name, cache=name, flags=f"device={self.device},dnn.enabled=False"
-                )
-        return [self.compiles[name].result() for name in names]
+    def step(self, network, kind):
+        if kind.startswith("torch"):
+            return self.script("convolutions.py", "torch", network, *kind.split()[1:], python=self.torch)
+        flags = self.on_device + f",{CUBLAS}" * (kind == "cublas")
+        return self.script("convolutions.py", "theano", network, *kind.split()[1:], cache=network, flags=flags)
+
+    def compile(self, model, guarded):
+        """Plain Theano cannot build the convolutions of cuDNN 8 or newer, so it gets those of cuBLAS."""
+        flags = self.on_device + ("" if guarded else f",{CUBLAS}")
+        return self.case("compile_model", model, guarded, cache=f"{model}-{guarded}", flags=flags)
 
 
 def ratio(label, measured, baseline, unit="s"):
@@ -142,61 +147,77 @@ def profile(bench):
     print(f"share of the CPU op and its copies: {cost['share']:.3f}", flush=True)
 
 
-def predict(bench):
-    for name, result in zip(LASAGNE_MODELS, bench.compiled(LASAGNE_MODELS)):
-        ratio(f"cold compile / predict, {name}", result["cold"], result["predict"])
-
-
 def finding(bench):
-    on_cpu = [name for name, case in bench.expected.items() if case["ops"] or name == "optimizer_none"]
-    clean = [name for name, case in bench.expected.items() if case["verdict"] == "clean"]
-    for index, method in enumerate(METHODS):
-        found, alarms = (sum(each["objects"][index] for each in bench.compiled(names)) for names in (on_cpu, clean))
-        print(f"{method}: found {found} of {len(on_cpu)}, false alarms {alarms} of {len(clean)}", flush=True)
+    with open(os.path.join(HERE, "..", "tests", "data", "expected.json")) as file:
+        expected = json.load(file)["new"]
+    on_cpu = [name for name, case in expected.items() if case["ops"] or name == "optimizer_none"]
+    clean = [name for name, case in expected.items() if case["verdict"] == "clean"]
+
+    def objections(name):
+        return bench.case("find_ops", name, cache=name, flags=f"{bench.on_device},dnn.enabled=False")
+
+    found, alarms = ([sum(each) for each in zip(*bench.pool.map(objections, names))] for names in (on_cpu, clean))
+    for method, hits, misses in zip(METHODS, found, alarms):
+        print(f"{method}: found {hits} of {len(on_cpu)}, false alarms {misses} of {len(clean)}", flush=True)
 
 
-def warm(bench):
-    """Guarded and unguarded compiles run side by side, each with its own copy of the filled cache."""
-    bench.compiled(LASAGNE_MODELS[:1])
-    runs = [(f"warm{index}", index % 2 == 0) for index in range(max(2, os.cpu_count() // 4 * 2))]
-    for cache, _ in runs:
-        shutil.copytree(os.path.join(bench.folder, LASAGNE_MODELS[0]), os.path.join(bench.folder, cache))
-    seconds = [
-        each
-        for _ in range(2)
-        for each in bench.pool.map(
-            lambda run: bench.case(
-                "warm_compile", run[1], cache=run[0], flags=f"device={bench.device},dnn.enabled=False"
-            ),
-            runs,
-        )
-    ]
-    ratio("warm compile of bigru_conv_attention, guarded / not", median(seconds[0::2]), median(seconds[1::2]))
+def convolutions(bench):
+    product = 1
+    for network in NETWORKS:
+        ours, cublas, rounded = (bench.step(network, kind) for kind in ("theano", "cublas", "theano tf32"))
+        ratio(f"{network}, step through cuBLAS / cuDNN", cublas["ms"], ours["ms"], "ms")
+        print(f"{network}, third loss: {ours['loss']:.7g}; cuBLAS {cublas['loss']:.7g}; TF32 {rounded['loss']:.7g}")
+        print(f"{network}, memory taken: {ours['bytes'] / 2**30:.2f} GiB; cuBLAS {cublas['bytes'] / 2**30:.2f} GiB")
+        print(f"{network}, first step: {ours['first']:.2f} s; cuBLAS {cublas['first']:.2f} s")
+        if bench.torch:
+            theirs = bench.step(network, "torch")["ms"]
+            ratio(f"{network}, step / PyTorch's", ours["ms"], theirs, "ms")
+            ratio(f"{network}, with TF32", rounded["ms"], bench.step(network, "torch tf32")["ms"], "ms")
+            product *= ours["ms"] / theirs
+    if bench.torch:
+        print(f"geometric mean over PyTorch, without TF32: {product ** (1 / len(NETWORKS)):.3f}", flush=True)
+
+
+def compiling(bench):
+    """Each has a cache of its own. gpuguard's cold compiles have the machine to themselves."""
+    plain = {
+        model: (bench.plain_compiles.get(model) or bench.pool.submit(bench.compile, model, False)).result()
+        for model in COMPILED_MODELS
+    }
+    for model in COMPILED_MODELS:
+        cold, predicted = bench.compile(model, True)
+        ratio(f"cold compile of {model}, plain / guarded", plain[model][0], cold)
+        ratio(f"cold compile of {model}, guarded / predict", cold, predicted)
+    runs = [(model, guarded) for model in COMPILED_MODELS for guarded in (True, False)]
+    warm = [each[0] for each in bench.pool.map(lambda run: bench.compile(*run), runs)]
+    for model, guarded, unguarded in zip(COMPILED_MODELS, warm[0::2], warm[1::2]):
+        ratio(f"warm compile of {model}, guarded / plain", guarded, unguarded)
 
 
 ANYWHERE = [imports, run, frames, walk, doctor]
-ON_GPU = [start, nans, profile, predict, finding, warm]
+ON_GPU = [convolutions, start, nans, profile]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="")
     parser.add_argument("--width", type=int, default=4096, help="the width of the widest network")
-    parser.add_argument("names", nargs="*", help=", ".join(each.__name__ for each in ANYWHERE + ON_GPU))
+    parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch, to compare convolutions with")
+    every = ANYWHERE + ON_GPU + [compiling, finding]
+    parser.add_argument("names", nargs="*", help=", ".join(each.__name__ for each in every))
     arguments = parser.parse_args()
-    chosen = [
-        each
-        for each in ANYWHERE + (ON_GPU if arguments.device else [])
-        if each.__name__ in arguments.names or not arguments.names
-    ]
+    possible = every if arguments.device else ANYWHERE + [compiling]
+    chosen = [each for each in possible if each.__name__ in arguments.names or not arguments.names]
     print(
         f"Python {platform.python_version()}, {os.cpu_count()} cores, device {arguments.device or 'none'}", flush=True
     )
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(arguments.device, folder, arguments.width)
-        if {predict, finding, warm} & set(chosen):
-            # The two recurrent models go on compiling, on one core each, while the rest is measured.
-            bench.compiled(sorted(set(bench.expected) - set(LASAGNE_MODELS[:2])))
+        bench = Bench(arguments.device, folder, arguments.width, arguments.torch)
+        if convolutions in chosen:  # fill their caches, so that g++ disturbs no measurement
+            kinds = ("theano", "cublas", "theano tf32")
+            list(bench.pool.map(lambda network: [bench.step(network, kind) for kind in kinds], NETWORKS))
+        if compiling in chosen and os.cpu_count() >= 8:  # these take one core each for minutes, beside the rest
+            bench.plain_compiles = {model: bench.pool.submit(bench.compile, model, False) for model in COMPILED_MODELS}
         for benchmark in chosen:
             benchmark(bench)
 
