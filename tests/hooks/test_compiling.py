@@ -141,7 +141,8 @@ def watch(monkeypatch, is_terminal, awaited):
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_slow_compile_shows_its_progress(monkeypatch, during_the_compiler, is_terminal):
     is_planned = theano.__version__.startswith("1.")
-    screen = watch(monkeypatch, is_terminal, "1 of 1 module compiled" if is_planned else "0 modules compiled, now Custom")
+    awaited = "1 of 1 module compiled" if is_planned else "0 modules compiled, now Custom"
+    screen = watch(monkeypatch, is_terminal, awaited)
     during_the_compiler(lambda: screen.has_shown.wait(60))
     build()
     assert screen.has_shown.is_set()
