@@ -41,14 +41,14 @@ def start(guarded):
     return timed(lambda: load(guarded))[0]
 
 
-def compile_model(name, guarded):
-    """The seconds that it takes, and with gpuguard those of a prediction."""
+def compile_model(name, guarded, predicts):
+    """The seconds that it takes, and if asked those of a prediction."""
     theano = load(guarded)
     import models
 
     arguments, again = models.MODELS[name](), models.MODELS[name]()
     seconds = timed(lambda: theano.function(**arguments))[0]
-    return [seconds, guarded and timed(lambda: sys.modules["gpuguard"].predict(cudnn=True, **again))[0]]
+    return [seconds, predicts and timed(lambda: sys.modules["gpuguard"].predict(cudnn=True, **again))[0]]
 
 
 def added_frames():

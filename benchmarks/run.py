@@ -26,7 +26,7 @@ class Bench:
         self.device, self.folder, self.width, self.torch = device, folder, width, torch
         self.on_device = f"device={device or 'cpu'}"
         self.pool = ThreadPoolExecutor(os.cpu_count())
-        self.plain_compiles = {}
+        self.early_models, self.plain_compiles = [], {}
 
     def environment(self, cache, flags):
         flags = f"floatX=float32,blas.ldflags=,base_compiledir={os.path.join(self.folder, cache)},{flags}"
@@ -52,10 +52,10 @@ class Bench:
         flags = self.on_device + f",{CUBLAS}" * (kind == "cublas")
         return self.script("convolutions.py", "theano", network, *kind.split()[1:], cache=network, flags=flags)
 
-    def compile(self, model, guarded):
+    def cold_compile(self, model, guarded):
         """Plain Theano cannot build the convolutions of cuDNN 8 or newer, so it gets those of cuBLAS."""
         flags = self.on_device + ("" if guarded else f",{CUBLAS}")
-        return self.case("compile_model", model, guarded, cache=f"{model}-{guarded}", flags=flags)
+        return self.case("compile_model", model, guarded, guarded, cache=f"{model}-{guarded}", flags=flags)
 
 
 def ratio(label, measured, baseline, unit="s"):
@@ -130,7 +130,7 @@ def start(bench):
     plain = f"device={bench.device}"
     guarded = "" if bench.device.startswith("cuda") else plain
     bench.case("start", True, flags=guarded)
-    pairs = [(bench.case("start", True, flags=guarded), bench.case("start", False, flags=plain)) for _ in range(7)]
+    pairs = [(bench.case("start", True, flags=guarded), bench.case("start", False, flags=plain)) for _ in range(15)]
     ratio("start on the GPU, with gpuguard / without", *map(median, zip(*pairs)))
 
 
@@ -162,9 +162,14 @@ def finding(bench):
 
 
 def convolutions(bench):
+    def steps(network):
+        return [bench.step(network, kind) for kind in ("theano", "cublas", "theano tf32")]
+
+    list(bench.pool.map(steps, NETWORKS))  # fills their caches
+    bench.plain_compiles = {model: bench.pool.submit(bench.cold_compile, model, False) for model in bench.early_models}
     product = 1
     for network in NETWORKS:
-        ours, cublas, rounded = (bench.step(network, kind) for kind in ("theano", "cublas", "theano tf32"))
+        ours, cublas, rounded = steps(network)
         ratio(f"{network}, step through cuBLAS / cuDNN", cublas["ms"], ours["ms"], "ms")
         print(f"{network}, third loss: {ours['loss']:.7g}; cuBLAS {cublas['loss']:.7g}; TF32 {rounded['loss']:.7g}")
         print(f"{network}, memory taken: {ours['bytes'] / 2**30:.2f} GiB; cuBLAS {cublas['bytes'] / 2**30:.2f} GiB")
@@ -178,24 +183,31 @@ def convolutions(bench):
         print(f"geometric mean over PyTorch, without TF32: {product ** (1 / len(NETWORKS)):.3f}", flush=True)
 
 
-def compiling(bench):
-    """Each has a cache of its own. gpuguard's cold compiles have the machine to themselves."""
+def cold(bench):
+    """Each has a cache of its own. gpuguard's compiles have the machine to themselves."""
     plain = {
-        model: (bench.plain_compiles.get(model) or bench.pool.submit(bench.compile, model, False)).result()
+        model: (bench.plain_compiles.get(model) or bench.pool.submit(bench.cold_compile, model, False)).result()[0]
         for model in COMPILED_MODELS
     }
     for model in COMPILED_MODELS:
-        cold, predicted = bench.compile(model, True)
-        ratio(f"cold compile of {model}, plain / guarded", plain[model][0], cold)
-        ratio(f"cold compile of {model}, guarded / predict", cold, predicted)
-    runs = [(model, guarded) for model in COMPILED_MODELS for guarded in (True, False)]
-    warm = [each[0] for each in bench.pool.map(lambda run: bench.compile(*run), runs)]
-    for model, guarded, unguarded in zip(COMPILED_MODELS, warm[0::2], warm[1::2]):
-        ratio(f"warm compile of {model}, guarded / plain", guarded, unguarded)
+        guarded, predicted = bench.cold_compile(model, True)
+        ratio(f"cold compile of {model}, plain / guarded", plain[model], guarded)
+        ratio(f"cold compile of {model}, guarded / predict", guarded, predicted)
+
+
+def warm(bench):
+    """The same graph in one cache, which a first run of each has filled."""
+
+    def seconds(model):
+        options = {"cache": f"{model}-warm", "flags": f"{bench.on_device},{CUBLAS}"}
+        return [bench.case("compile_model", model, guarded, False, **options)[0] for guarded in [True, False] * 2][2:]
+
+    for model, pair in zip(COMPILED_MODELS, bench.pool.map(seconds, COMPILED_MODELS)):
+        ratio(f"warm compile of {model}, guarded / plain", *pair)
 
 
 ANYWHERE = [imports, run, frames, walk, doctor]
-ON_GPU = [convolutions, start, nans, profile]
+ON_GPU = [start, nans, profile, convolutions]
 
 
 def main():
@@ -203,21 +215,18 @@ def main():
     parser.add_argument("--device", default="")
     parser.add_argument("--width", type=int, default=4096, help="the width of the widest network")
     parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch, to compare convolutions with")
-    every = ANYWHERE + ON_GPU + [compiling, finding]
+    every = ANYWHERE + ON_GPU + [cold, warm, finding]
     parser.add_argument("names", nargs="*", help=", ".join(each.__name__ for each in every))
     arguments = parser.parse_args()
-    possible = every if arguments.device else ANYWHERE + [compiling]
+    possible = every if arguments.device else ANYWHERE + [cold, warm]
     chosen = [each for each in possible if each.__name__ in arguments.names or not arguments.names]
     print(
         f"Python {platform.python_version()}, {os.cpu_count()} cores, device {arguments.device or 'none'}", flush=True
     )
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(arguments.device, folder, arguments.width, arguments.torch)
-        if convolutions in chosen:  # fill their caches, so that g++ disturbs no measurement
-            kinds = ("theano", "cublas", "theano tf32")
-            list(bench.pool.map(lambda network: [bench.step(network, kind) for kind in kinds], NETWORKS))
-        if compiling in chosen and os.cpu_count() >= 8:  # these take one core each for minutes, beside the rest
-            bench.plain_compiles = {model: bench.pool.submit(bench.compile, model, False) for model in COMPILED_MODELS}
+        if cold in chosen and os.cpu_count() >= 8:  # plain compiles take a core each for minutes, so they start early
+            bench.early_models = COMPILED_MODELS
         for benchmark in chosen:
             benchmark(bench)
 
