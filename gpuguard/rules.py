@@ -43,7 +43,8 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("import-order", _BACKEND, "Theano was imported before the device was chosen."),
     ("cpu-device", _BACKEND, "Theano is configured to compute on the CPU."),
     ("forked-worker", _BACKEND, "A child process cannot use the GPU that its parent started."),
-    ("old-backend-import", _BACKEND, "The code imports a module of the old backend, which Theano 1.0 removed."),
+    ("old-backend-import", _BACKEND, "The code uses a name that Theano has removed, and it is not supplied."),
+    ("gpu-pickle", _BACKEND, "A pickle holds the old backend's compiled code, or GPU arrays where no GPU started."),
     ("cudnn-convolution", _COMPILE, "Theano's cuDNN convolutions do not compile against this cuDNN, or fall back to "
                                     "cuBLAS."),
     ("stale-cache", _MISMATCH, "Cached modules were built against libraries that are gone or were mixed."),

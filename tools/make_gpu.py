@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import List
 
 from gpuguard.diagnosis import gpus
+from gpuguard.diagnosis.log_patterns import INSTALL_LASAGNE
 from gpuguard.machine import cuda_releases, driver
 from gpuguard.support.versions import dotted, version_tuple
 
@@ -92,7 +93,10 @@ def make(conda: str, folder: Path, python: str) -> None:
         run(*install, "--force-reinstall", "--no-deps", wheel)
     else:
         run(*install, ".[theano]")
-    print(f"\nTo use it: {Path(conda).name} activate {folder}\n", flush=True)
+    print(f"\nTo use it: {Path(conda).name} activate {folder}")
+    print(
+        "Its Lasagne is 0.1. For a later one, which many projects need:", INSTALL_LASAGNE % "master", "\n", flush=True
+    )
     raise SystemExit(subprocess.call([str(folder / "bin" / "gpuguard"), "doctor"]))
 
 

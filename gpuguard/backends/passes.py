@@ -11,6 +11,8 @@ _NEW = [("gpuarray_opt", "fast_run"), ("gpuarray_opt", "fast_compile"), ("gpua_s
 _OLD = [("gpu_opt", "fast_run"), ("gpu_opt", "fast_compile"), ("gpu_after_fusion", "fast_run")]
 _OLD += [("gpu_scanOp_make_inplace", "fast_run")]
 
+BEFORE, AFTER = -1, 10
+
 
 def is_tagged(name: str, tag: str) -> bool:
     database = sys.modules["theano.compile"].optdb
@@ -38,12 +40,12 @@ def add(patches: Patches, name: str, local_optimizer: Any) -> None:
     _register(patches, sys.modules["theano.gpuarray.opt"].gpu_optimizer, name, local_optimizer)
 
 
-def add_last(patches: Patches, name: str, local_optimizer: Any) -> None:
-    """Run it once on each node that those passes leave."""
+def add_once(patches: Patches, name: str, local_optimizer: Any, position: int) -> None:
+    """Run it once on each node, `BEFORE` or `AFTER` those passes."""
     once = sys.modules["theano.tensor.opt"].in2out(local_optimizer, ignore_newtrees=True)
     database = sys.modules["theano.gpuarray.opt"].gpu_seqopt
     patches.set(database, "__position__", dict(database.__position__))
-    _register(patches, database, name, once, 10)
+    _register(patches, database, name, once, position)
 
 
 def _register(patches: Patches, database: Any, name: str, *pass_and_position: Any) -> None:

@@ -26,6 +26,7 @@ class Guess(Pattern):
 
 DOCTOR = "`gpuguard doctor` on that machine tells which"
 _REPAIRED = "put `import gpuguard` first, which repairs it; or "
+_SUPPLIED = "run the program under `gpuguard run`, which supplies the old names"
 NEW_BACKEND = "move to the new backend: Theano 1.0.5, pygpu and `device=cuda`"
 _PURGE = "delete the compile cache, ~/.theano by default"
 
@@ -34,7 +35,72 @@ LOST_RNNS = Pattern("cudnn-mismatch", ERROR, f"({cudnn.LOST_RNN_NAMES})' was not
                     f"Theano's cuDNN RNNs (`dnn.RNNBlock`) do not compile against {cudnn.FROM_THEN_ON}",
                     "it removed functions that they call, and gpuguard has no repair for that",
                     "write the recurrence with `theano.scan`, or with Lasagne's `LSTMLayer` or `GRULayer`")
-PATTERNS = [
+# What Lasagne's master has and 0.1 lacks. Python 2 names neither the module nor, in quotes, the name.
+_LASAGNE_NAMES = (
+    r"(BaseConv|BatchNorm|BatchNormDNN|Bias|Conv3D|Conv3DDNN|Deconv[23]D|DilatedConv2D|Expression|Inverse|"
+    r"LocallyConnected2D|(Max)?Pool3D(DNN)?|Pool1D|(Parametric|Randomized)Rectifier|Scale|SpatialPyramidPooling(DNN)?|"
+    r"Standardization|(TPS)?Transformer|TransposedConv[23]D|Upscale[123]D)Layer|(batch|instance|layer)_norm(_dnn)?|"
+    r"dropout_(channels|locations)|spatial_dropout|standardize|[pr]relu|s?elu|SELU|ScaledTan[hH]|softplus|adamax|"
+    r"amsgrad|(binary|multiclass)_hinge_loss|huber_loss|(binary|categorical)_accuracy|align_targets|"
+    r"collect_shared_vars|conv_input_length|autocrop|normalization|special"
+)
+_LASAGNE_KEYWORDS = "flip_filters|cropping|only_return_final|num_groups|num_leading_axes|shared_axes"
+_SCIPY_NAMES = "im(read|save|resize|rotate|show|filter)|(to|from)image|bytescale|logsumexp|comb|factorial"
+_WHOLE = r"(?P<quote>'?)(?P<name>%s)(?P=quote)"
+INSTALL_LASAGNE = "pip install --upgrade --no-deps https://github.com/Lasagne/Lasagne/archive/%s.zip"
+_LASAGNE = ("0.1, the only release on PyPI, lacks it",
+            "if the project pins a commit, as in its requirements.txt, write that in place of `master`:\n"
+            + INSTALL_LASAGNE % "master")
+_OLD_PYTHON = "on Python 3.7 or older, such as that of `make gpu`: "
+NO_GPU_FOR_PICKLE = "this pickle holds GPU arrays, and no GPU was started"
+NEWER_LASAGNE = [
+    Pattern("unsupported-stack", ERROR,
+            ("[Ll]asagne", r"((from lasagne[\w.]* import .{0,400}cannot import name|import lasagne\.layers\..{0,400}"
+             r"No module named|from lasagne\.layers\..{0,400}No module named) ?|"
+             r"('module' object|module 'lasagne[\w.]*') has no attribute )" + _WHOLE % (
+                 r"(lasagne\.layers\.)?(" + _LASAGNE_NAMES + ")")),
+            "`{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
+    Pattern("unsupported-stack", ERROR,
+            r"lasagne.layers.\w+\.py.{0,300}unexpected keyword argument '(?P<name>%s)'" % _LASAGNE_KEYWORDS,
+            "a layer's `{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
+    Pattern("unsupported-stack", ERROR, "'spec' is not a numpy array, a Theano shared variable, or a callable",
+            "a parameter that is an expression needs a Lasagne newer than 0.1", *_LASAGNE),
+]
+# What a program itself dies of. These also follow the traceback of one that is guarded.
+DEATHS = NEWER_LASAGNE + [
+    Pattern("unsupported-stack", ERROR,
+            r"(from scipy\.(misc|ndimage) import .{0,400}cannot import name ?|(misc|ndimage)\..{0,400}'module' object "
+            r"has no attribute |scipy\.(misc|ndimage)('| is deprecated and) has no attribute ?)"
+            + _WHOLE % _SCIPY_NAMES,
+            "this SciPy has no `{name}`", "SciPy 1.3 removed it; before that, the image functions need Pillow",
+            _OLD_PYTHON + "pip install scipy==1.2.3 pillow"),
+    Pattern("unsupported-stack", ERROR,
+            ("sklearn", r"(No module named '?(sklearn\.)?|cannot import name '?|has no attribute ')"
+             "(?P<name>cross_validation|grid_search)"),
+            "this scikit-learn has no `sklearn.{name}`", "0.20 removed it",
+            _OLD_PYTHON + "pip install scikit-learn==0.19.2"),
+    Pattern("unsupported-stack", ERROR, "module 'numpy' has no attribute '(?P<name>float|int|object|str|long|unicode)'",
+            "NumPy 1.24 removed `numpy.{name}`", "", 'pip install "numpy<1.24"'),
+    Pattern("unsupported-stack", ERROR,
+            '[=!]= None[^"]{0,200}ValueError: The truth value of an array with more than one element',
+            "an array is compared with `None` by `==` or `!=`",
+            "NumPy compares each item since 1.13, and conda-forge's pygpu does not load with one that old",
+            r"write `is None`: sed -i -E 's/ *== *None/ is None/g; s/ *!= *None/ is not None/g' FILE"),
+    Pattern("unsupported-stack", ERROR, "Object arrays cannot be loaded when allow_pickle=False",
+            "`numpy.load` refuses a file that holds pickled objects", "it has done so by default since NumPy 1.16.3",
+            "if you trust the file, pass `allow_pickle=True`; or, " + _OLD_PYTHON + "pip install numpy==1.16.2"),
+    Pattern("unsupported-stack", ERROR, r"(ickle|pkl)\.loads?\(.{0,300}UnicodeDecodeError: 'ascii' codec can't decode",
+            "Python 3 is reading a pickle that Python 2 wrote", "it takes the bytes of the arrays for text",
+            'pass `encoding="latin1"` to `load`, or run it on Python 2.7: make gpu GPU_PYTHON=2.7'),
+    Pattern("gpu-pickle", ERROR, "in GpuArray_unpickler.{0,600}(ContextNotDefined|Cannot unpickle GpuArray)",
+            NO_GPU_FOR_PICKLE, "the new backend puts them back on the GPU as they are loaded",
+            "load it with `device=cuda` on a machine with a GPU; or, only to read the values, set\n"
+            "`experimental.unpickle_gpu_on_cpu=True` in THEANO_FLAGS"),
+    Pattern("gpu-pickle", ERROR, "Cuda not found. Cannot unpickle CudaNdarray",
+            "this pickle holds the old backend's arrays, and that backend was not started", "",
+            "load it on Theano 1.0.5 under gpuguard, which converts them"),
+]
+PATTERNS = DEATHS + [
     # The Python stack
     Pattern("unsupported-stack", ERROR, "blas_opt_info'|No section: 'blas'.{0,1500}blas_opt_info",
             "NumPy 1.22 or newer lacks the `blas_opt_info` that Theano reads",
@@ -59,10 +125,12 @@ PATTERNS = [
             "that fork no longer maintains its GPU backend", "for a GPU, use Theano 1.0.5"),
     Pattern("old-backend-import", ERROR, r"You are importing theano\.sandbox\.cuda|sandbox.cuda.__init__\.py.{0,120}"
             "No module named '?nose", "the code imports `theano.sandbox.cuda`, which Theano 1.0 removed",
-            "installing nose does not help", "use `theano.gpuarray`; under gpuguard the error names the line"),
+            "installing nose does not help", _SUPPLIED),
     Pattern("old-backend-import", ERROR, "cuda_convnet is not supported under",
             "`lasagne.layers.cuda_convnet` works only on the old backend", "",
-            "use `lasagne.layers.Conv2DLayer` and `MaxPool2DLayer`"),
+            _SUPPLIED),
+    Pattern("old-backend-import", ERROR, "ConvOp does not work with the gpuarray backend",
+            "the new backend refuses the legacy `conv.conv2d`", "", _REPAIRED + "use `theano.tensor.nnet.conv2d`"),
     # Configuration
     Pattern("config-invalid", ERROR, r"invalid literal for int\(\) with base 10: b?'\*'",
             "the device's name ends in a literal star", "Theano's advice means the star to stand for a number",

@@ -2,14 +2,14 @@
 
 import codecs
 import re
-from typing import Any, Dict, Iterator, List
+from typing import Any, Dict, Iterator, List, Optional
 
 from ..findings import Finding, Report, errors_in, referring_to_doctor, root_cause_first
 from ..machine import cuda_releases
 from ..rules import ERROR, NOTE
 from ..support.compat import native
 from ..support.versions import version_tuple
-from .log_patterns import DOCTOR, PATTERNS, Guess
+from .log_patterns import DOCTOR, PATTERNS, Guess, Pattern
 
 _SYMPTOMS = ("start-failed", "compile-failed")
 _SONAME = r"lib(cudart|cublas)\.so\.(\d+(?:\.\d)?)(?![\d.])"
@@ -26,7 +26,7 @@ def explain(stream: Any) -> Report:
         raise ValueError("this log is compressed; pipe it through `zcat`")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves it
     decoder = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8-sig")("replace")
-    recogniser, tail = _Recogniser(), ""
+    recogniser, tail = _Recogniser(PATTERNS), ""
     while data:
         text = tail + native(decoder.decode(data)).replace("\0", "")  # UTF-16 that has lost its mark
         recogniser.feed(_NOISE.sub("", text).replace("=3D", "="))
@@ -38,8 +38,8 @@ def explain(stream: Any) -> Report:
     return Report(found or [nothing], checked=bool(found))
 
 
-def recognise(text: str) -> List[Finding]:
-    recogniser = _Recogniser()
+def recognise(text: str, patterns: Optional[List[Pattern]] = None) -> List[Finding]:
+    recogniser = _Recogniser(patterns or PATTERNS)
     recogniser.feed(text)
     return recogniser.findings()
 
@@ -47,8 +47,9 @@ def recognise(text: str) -> List[Finding]:
 class _Recogniser:
     """Takes text piece by piece, and keeps only what matched."""
 
-    def __init__(self) -> None:
-        expressions = {each.lstrip("!") for pattern in PATTERNS for each in pattern.expressions}
+    def __init__(self, patterns: List[Pattern]) -> None:
+        self._patterns = patterns
+        expressions = {each.lstrip("!") for pattern in patterns for each in pattern.expressions}
         self._pending = {each: re.compile(each.replace(" ?", "").replace(" ", "")) for each in expressions}
         self._matched: Dict[str, Dict[str, Any]] = {}
         self._sonames: Dict[str, str] = {}
@@ -72,7 +73,7 @@ class _Recogniser:
         return root_cause_first(found)
 
     def _from_table(self) -> Iterator[Finding]:
-        for pattern in PATTERNS:
+        for pattern in self._patterns:
             if all((each.lstrip("!") in self._matched) != each.startswith("!") for each in pattern.expressions):
                 finding = pattern.fill(**self._matched[pattern.expressions[-1]])
                 finding._refers_to_doctor = pattern.refers_to_doctor

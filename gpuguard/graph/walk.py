@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import re
-from typing import Any, Callable, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Container, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from ..backends import graphs
 
@@ -133,23 +133,25 @@ def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, V
 def rebuilt(outputs: List[Any], replaced: Dict[Any, Any], skipped: Iterable[str] = ()) -> Dict[Any, Any]:
     """Each variable's counterpart in a copy of the graph, with some replaced and the `skipped` ops left out."""
     copies = dict(replaced)
-    for node in in_order(outputs):
+    for node in in_order(outputs, replaced):
         inputs = [copies.get(variable, variable) for variable in node.inputs]
         is_skipped = type(node.op).__name__ in skipped
-        copies.update(zip(node.outputs, inputs if is_skipped else node.clone_with_new_inputs(inputs).outputs))
+        for output, copy in zip(node.outputs, inputs if is_skipped else node.clone_with_new_inputs(inputs).outputs):
+            copies.setdefault(output, copy)
     return copies
 
 
-def in_order(outputs: List[Any]) -> List[Any]:
+def in_order(outputs: List[Any], inputs: Container[Any] = ()) -> List[Any]:
     """Theano's nodes behind these outputs. Unlike `toposort`, it is linear and ignores in-place orderings."""
     order: List[Any] = []
     done: Dict[Any, bool] = {}
-    pending = [output.owner for output in reversed(outputs) if output.owner]
+    pending = [output.owner for output in reversed(outputs) if output.owner and output not in inputs]
     while pending:
         node = pending[-1]
         if node not in done:
             done[node] = False
-            pending.extend(each.owner for each in reversed(node.inputs) if each.owner and each.owner not in done)
+            owners = (each.owner for each in reversed(node.inputs) if each.owner and each not in inputs)
+            pending.extend(owner for owner in owners if owner not in done)
         elif not done[pending.pop()]:
             done[node] = True
             order.append(node)

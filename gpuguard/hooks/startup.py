@@ -125,8 +125,7 @@ def _guard(install: installs.Install, options: Settings) -> None:
         from ..repairs import table
 
         table.after_import(install)
-    if not install.has_old_backend:
-        old_imports.install()
+    old_imports.install(install)
 
     def import_gpuarray(load: imports.Load) -> None:
         """Even a scan on the CPU imports it."""

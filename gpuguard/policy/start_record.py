@@ -25,6 +25,10 @@ def read() -> Start:
     return _start
 
 
+def has_repairs() -> bool:
+    return _start.options is None or _start.options.repairs
+
+
 def write(**fields: Any) -> None:
     global _start
     _start = _start._replace(**fields)

@@ -6,6 +6,7 @@ from typing import Any, Callable, Dict, List
 import numpy
 
 from ..backends import cudnn, graphs
+from ..policy import start_record
 from ..rewrites.table import REWRITES
 from ..support.patching import Patches
 from . import fake_pygpu
@@ -34,7 +35,7 @@ def install(patches: Patches, context_names: List[str], has_cudnn: Callable[[], 
     patches.set(backend.dnn, "dnn_present", dnn_present)
     patches.set(backend.dnn.version, "v", cudnn.NEWEST_IN_FULL)
     patches.set(backend.dnn.dnn_available, "msg", None)
-    for rewrite, _, _ in REWRITES:
+    for rewrite, _, _ in REWRITES if start_record.has_repairs() else ():
         rewrite(patches, cudnn.LOST_CONVOLUTIONS)
     _fold_without_gpu(patches, theano.tensor.opt.constant_folding)
 

@@ -20,6 +20,7 @@ class GpuContext:
     kind = b"cuda"
     bin_id = b"compute_70"
     devname = "predicted GPU"
+    free_gmem = total_gmem = 16 << 30
     cudnn_handle_param = None
 
 

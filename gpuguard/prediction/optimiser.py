@@ -57,7 +57,7 @@ def place(source: Source, has_cudnn: bool) -> Tuple[List[Node], bool]:
         fake_pygpu.offer(patches)  # to gpuguard's own passes
         _fold_in_python(patches)
         patches.set(vars(type(theano.config))["compute_test_value"], "val", "off")  # the stand-in has no values
-        # These passes raise at a legacy convolution. Left on the host, it gets a finding with its line.
+        # These raise at a legacy convolution that no repair has lifted. On the host, it gets a finding with its line.
         for database in (theano.gpuarray.opt.gpu_optimizer, theano.gpuarray.opt.gpu_optimizer2):
             if "local_gpua_error_convop" in database._names:
                 passes.disable(patches, database["local_gpua_error_convop"])
@@ -101,7 +101,7 @@ def _inner_graph(op: Any) -> Any:
 def _with_parameters_on_gpu(inputs: List[Any], outputs: List[Any]) -> Tuple[List[Any], List[Any]]:
     """The graph as the program would have built it, had `theano.shared` put its arrays on the GPU."""
     backend = theano.gpuarray
-    on_gpu, replaced = {}, {}
+    on_gpu, replaced = {}, {spec.variable: spec.variable for spec in inputs}  # an input may be an intermediate variable
     for spec in inputs:
         variable = spec.variable
         is_shared_array = spec.shared and isinstance(variable.type, theano.tensor.TensorType)

@@ -21,8 +21,7 @@ from . import (
     folding,
     indexing,
     kernels,
-    numpy_removals,
-    old_names,
+    removals,
     theano_start,
 )
 
@@ -31,9 +30,9 @@ Repair = Tuple[Callable[..., bool], str, str]
 # fmt: off
 # These take the configuration, the chosen backend, and the flags that Theano will be given.
 BEFORE_THEANO: List[Repair] = [
-    (numpy_removals.restore_aliases, "`numpy.bool` and `numpy.complex` were put back",
+    (removals.restore_aliases, "`numpy.bool` and `numpy.complex` were put back",
      "NumPy 1.24 removed them, and Theano uses both"),
-    (numpy_removals.use_numpys_blas, "`blas.ldflags` was set to nothing, so the CPU uses NumPy's BLAS",
+    (removals.use_numpys_blas, "`blas.ldflags` was set to nothing, so the CPU uses NumPy's BLAS",
      "Theano's default reads `blas_opt_info`, which NumPy 1.22 removed"),
     (theano_start.turn_cudnn_off, "cuDNN was turned off",
      f"none of the old backend's cuDNN ops compiles against {cudnn.FROM_THEN_ON}"),
@@ -48,6 +47,8 @@ BEFORE_THEANO: List[Repair] = [
 AFTER_THEANO: List[Repair] = [
     (theano_start.loop_scans_in_python, "scan loops in Python; the body of the loop is compiled as usual",
      "the Cython output that Theano ships for scan does not compile on this Python"),
+    (removals.restore_scipys_convolution, "a convolution's Python code was given `scipy.signal.convolve2d`",
+     "it calls private functions, which SciPy 1.8 moved"),
 ]
 # These take nothing, and are for Theano 1.0.
 COMPILING: List[Repair] = [
@@ -79,16 +80,12 @@ KERNELS: List[Repair] = [
     (kernels.build_when_needed, "an element-wise op builds a kernel for strided arrays only when it meets one",
      "Theano builds two for each axis, and uses one or none"),
 ]
-# Before that module is imported. These take `Patches` that are undone after it.
+# Before that module is imported. These take nothing.
 BEFORE_IMPORT: Dict[str, Repair] = {
-    "lasagne.layers.pool": (old_names.restore_downsample, "`theano.tensor.signal.downsample` was put back",
-                            "Theano 0.9 removed it, and Lasagne 0.1 imports it; warnings of old keywords are hidden"),
-    "keras.callbacks": (old_names.restore_collections, "`collections.Iterable` and `collections.Mapping` were put back",
+    "lasagne.layers.conv": (removals.hide_lasagnes_warning, "the warning about Lasagne 0.1's `image_shape` is hidden",
+                            "Theano has renamed that keyword, and still takes it"),
+    "keras.callbacks": (removals.restore_collections, "`collections.Iterable` and `collections.Mapping` were put back",
                         "Python 3.10 removed them, and Keras 2.3 uses both"),
-    "pylearn2.utils": (old_names.restore_six, "`theano.compat.six` was put back",
-                       "Theano removed its copy of six, and pylearn2 imports it"),
-    "pylearn2.space": (old_names.lend_gpu_type, "pylearn2 was given `GpuArrayType` for `CudaNdarrayType`",
-                       "Theano 1.0 removed the old backend"),
 }
 # fmt: on
 
@@ -96,9 +93,13 @@ BEFORE_IMPORT: Dict[str, Repair] = {
 def apply(repairs: List[Repair], *arguments: Any) -> None:
     for repair, message, why in repairs:
         if repair(*arguments):
-            note = Finding("repair", NOTE, message.format(cudnn=cudnn.in_words(cudnn.loaded())), why)
-            start_record.write(notes=start_record.read().notes + [note])
-            enforcement.logger.info("%s", note)
+            note(message.format(cudnn=cudnn.in_words(cudnn.loaded())), why)
+
+
+def note(message: str, why: str) -> None:
+    finding = Finding("repair", NOTE, message, why)
+    start_record.write(notes=start_record.read().notes + [finding])
+    enforcement.logger.info("%s", finding)
 
 
 def after_import(install: installs.Install) -> None:
@@ -133,6 +134,5 @@ def watch_contexts() -> None:
 
 
 def _before_import(repair: Repair, load: imports.Load) -> None:
-    with Patches() as during_import:
-        apply([repair], during_import)
-        load()
+    apply([repair])
+    load()

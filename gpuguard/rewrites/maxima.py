@@ -14,7 +14,7 @@ from ..support.versions import Version
 
 def agree_with_numpy(patches: Patches, cudnn_release: Version) -> bool:
     theano = sys.modules["theano"]
-    passes.add_last(patches, "local_rank_maxima", theano.gof.local_optimizer(None)(local_rank_maxima))
+    passes.add_once(patches, "local_rank_maxima", theano.gof.local_optimizer(None)(local_rank_maxima), passes.AFTER)
     return True
 
 

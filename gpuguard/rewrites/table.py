@@ -1,10 +1,34 @@
 """Every rewrite, as rows like those of `repairs.table`. A real start and a prediction both apply them."""
 
-from typing import Callable, List, Tuple
+import importlib
+import sys
+from typing import Any, Callable, List, Tuple
 
+from ..backends import passes
+from ..support.patching import Patches
+from ..support.versions import Version
 from . import maxima
+
+
+def _lift_legacy_convolution(patches: Patches, cudnn_release: Version) -> bool:
+    theano = sys.modules["theano"]
+    legacy_op = theano.tensor.nnet.ConvOp
+
+    def code() -> Any:
+        """Few programs need it."""
+        return importlib.import_module("gpuguard.rewrites.legacy_convolution")
+
+    @theano.gof.local_optimizer([legacy_op])
+    def local_lift_legacy_convolution(node: Any) -> Any:
+        return isinstance(node.op, legacy_op) and code().lifted(node)
+
+    passes.add_once(patches, "local_lift_legacy_convolution", local_lift_legacy_convolution, passes.BEFORE)
+    patches.wrap(legacy_op, "grad", lambda *arguments: code().gradient(*arguments))
+    return True
+
 
 # Each function takes the `Patches` through which it must make every change, and cuDNN's release.
 REWRITES: List[Tuple[Callable[..., bool], str, str]] = [
-    (maxima.agree_with_numpy, "`max_and_argmax` agrees with NumPy on NaN and -inf", "libgpuarray and cuDNN do not")
+    (maxima.agree_with_numpy, "`max_and_argmax` agrees with NumPy on NaN and -inf", "libgpuarray and cuDNN do not"),
+    (_lift_legacy_convolution, "`nnet.conv.conv2d` and `signal.conv.conv2d` run on the GPU", "Theano refuses them"),
 ]

@@ -7,6 +7,7 @@ import sys
 import warnings
 from typing import Any, Callable, Dict, List, Optional
 
+from .. import hooks
 from ..errors import GpuGuardError, GpuGuardWarning
 from ..findings import Report
 from ..policy import enforcement, settings
@@ -33,6 +34,7 @@ class _GuardedPython:
         settings.add_to_process(run["settings"])
         settings.use_project_file(run["allow_file"])
         enforcement.observers.append(self._observe)
+        hooks.death_listeners.append(lambda report: not hasattr(sys, "ps1") and self._tell("death", report))
         wrap(warnings, "showwarning", self._show_warning)
         for name in ("theano", "aesara", "pytensor"):
             imports.around(name, functools.partial(self._import, name))
@@ -83,7 +85,7 @@ class _GuardedPython:
         from ..diagnosis import python2
 
         for finding in python2.check(error, self._run["command"]):
-            self._tell("python2", Report([finding], checked=False))
+            self._tell("death", Report([finding], checked=False))
 
     def _at_exit(self) -> None:
         """A shell may pass over a script's failure, so one that ends well says so."""

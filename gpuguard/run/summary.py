@@ -38,7 +38,7 @@ class Summary:
             self._take_report(report, event["raised"])
         elif kind == "error":
             self._take_error(report, event["name"])
-        elif kind == "python2":
+        elif kind == "death":
             self.reports.append(report)
             self._say(text.findings(report.findings))
         elif kind == "stop":
@@ -101,10 +101,12 @@ class Summary:
         self.reports.append(report)
         if raised:
             return self._unshown.append(report)
-        for warning in text.warnings(report):
-            if warning not in self._warned:
-                self._warned.add(warning)
-                self._say(f"gpuguard.GpuGuardWarning: {warning}")
+        withheld = [each for each in report.findings if (each.rule, each.severity) == ("old-backend-import", NOTE)]
+        messages = [f"gpuguard.GpuGuardWarning: {warning}" for warning in text.warnings(report)]
+        for message in messages + [f"gpuguard: {note}" for note in withheld]:
+            if message not in self._warned:
+                self._warned.add(message)
+                self._say(message)
 
     def _take_error(self, report: Report, name: str) -> None:
         self._has_failed = True

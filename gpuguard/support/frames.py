@@ -68,14 +68,3 @@ def caller() -> Place:
     """The user's line that led here."""
     stack = ((frame.f_code.co_filename, frame.f_lineno) for frame in outwards(sys._getframe()))
     return users_place(stack) or Place("<unknown>", 0, "")
-
-
-def is_in_try(place: Place) -> bool:
-    """Whether this line is between a `try` and its `except`."""
-    import ast
-
-    try:
-        nodes: Any = ast.walk(ast.parse("".join(linecache.getlines(place.file))))
-    except (SyntaxError, ValueError):
-        return False
-    return any(node.lineno <= place.line < node.handlers[0].lineno for node in nodes if getattr(node, "handlers", None))

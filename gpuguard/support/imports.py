@@ -10,7 +10,7 @@ from .compat import PY2
 Load = Callable[[], None]
 
 _handlers: "Dict[str, List[Callable[[Load], None]]]" = {}
-_supplied: "Dict[str, Any]" = {}
+_providers: "Dict[str, Callable[[str], Optional[Callable[[], Any]]]]" = {}
 
 
 def around(name: str, handler: "Callable[[Load], None]") -> None:
@@ -32,21 +32,14 @@ def after(name: str, action: "Callable[[Any], Any]") -> None:
         action(sys.modules[name])
 
 
-def supply(name: str, module: Any) -> None:
-    """Make `import name` give this module, whether or not there is one of that name."""
-    _supplied[name] = module
+def provide(package: str, provider: "Callable[[str], Optional[Callable[[], Any]]]") -> None:
+    """Ask `provider(name)` for this module and those within it. It gives what makes the module, or None to pass."""
+    _providers[package] = provider
     _finder.install()
 
 
-def is_supplied(name: str) -> bool:
-    return name in _supplied
-
-
-def withdraw(name: str) -> None:
-    del _supplied[name]
-    package, _, attribute = name.rpartition(".")
-    if sys.modules.pop(name, None) and package in sys.modules:
-        vars(sys.modules[package]).pop(attribute, None)
+def is_provided(package: str) -> bool:
+    return package in _providers
 
 
 def location(name: str) -> Optional[str]:
@@ -71,9 +64,13 @@ def _real_spec(name: str, path: Any, target: Any = None) -> Any:
     return None
 
 
+def _provided(name: str) -> "Optional[Load]":
+    package = next((each for each in _providers if (name + ".").startswith(each + ".")), None)
+    make = _providers[package](name) if package else None
+    return make and (lambda: sys.modules.update({name: make()}))
+
+
 def _load_through_handlers(name: str, load: "Callable[[], Any]") -> None:
-    if name in _supplied:
-        load = functools.partial(sys.modules.update, {name: _supplied[name]})
     for handler in reversed(_handlers.get(name, [])):
         load = functools.partial(handler, load)
     load()
@@ -82,8 +79,8 @@ def _load_through_handlers(name: str, load: "Callable[[], Any]") -> None:
 class _Loader:
     """`find_spec` is also called just to probe, so the handlers wait for `exec_module`."""
 
-    def __init__(self, name: str, loader: Any) -> None:
-        self._name, self._loader = name, loader
+    def __init__(self, name: str, loader: Any, provided: "Optional[Load]" = None) -> None:
+        self._name, self._loader, self._provided = name, loader, provided
 
     def __getattr__(self, attribute: str) -> Any:
         return getattr(self._loader, attribute)
@@ -93,20 +90,22 @@ class _Loader:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        _load_through_handlers(self._name, lambda: self._loader.exec_module(module))
+        _load_through_handlers(self._name, self._provided or (lambda: self._loader.exec_module(module)))
 
 
 class _Finder:
     def __init__(self) -> None:
         self._loading: Set[str] = set()
+        self._found: Dict[str, Optional[Load]] = {}
 
     def install(self) -> None:
         if _finder not in sys.meta_path:
             sys.meta_path.insert(0, _finder)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name in _supplied:
-            return __import__("importlib.machinery").machinery.ModuleSpec(name, _Loader(name, None))
+        provided = _provided(name)
+        if provided:
+            return __import__("importlib.machinery").machinery.ModuleSpec(name, _Loader(name, None, provided))
         if name not in _handlers or name in self._loading:
             return None
         self._loading.add(name)  # another wrapping finder may ask this one in turn
@@ -119,19 +118,23 @@ class _Finder:
         return spec
 
     def find_module(self, name: str, path: Any = None) -> Any:
-        if not PY2 or name in self._loading or (name not in _handlers and name not in _supplied):
+        if not PY2 or name in self._loading:
+            return None
+        provided = _provided(name)
+        if not provided and name not in _handlers:
             return None
         try:
-            if name not in _supplied:
+            if not provided:
                 __import__("imp").find_module(name.rpartition(".")[2], path)
         except ImportError:
             return None
+        self._found[name] = provided
         return self
 
     def load_module(self, name: str) -> Any:
         self._loading.add(name)
         try:
-            _load_through_handlers(name, lambda: __import__(name))
+            _load_through_handlers(name, self._found[name] or (lambda: __import__(name)))
         except BaseException:
             sys.modules.pop(name, None)  # as Python 3 does
             raise

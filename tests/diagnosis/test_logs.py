@@ -103,6 +103,35 @@ MESSAGES += [
     ("compile-failed", "Exception: Compilation failed (return status=1): mod.cpp:9: error: expected ';'"),
     ("harmless", "Can not use cuDNN on context None: Disabled by dnn.enabled flag"),
 ]
+# What programs die of, on Python 3 and then on Python 2.
+MESSAGES += [
+    ("unsupported-stack", "from lasagne.layers import batch_norm\nImportError: cannot import name 'batch_norm'"),
+    ("unsupported-stack", "AttributeError: module 'lasagne.updates' has no attribute 'adamax'"),
+    (
+        "unsupported-stack",
+        "lasagne.layers.Deconv2DLayer\nAttributeError: 'module' object has no attribute 'Deconv2DLayer'",
+    ),
+    ("unsupported-stack", "from lasagne.layers.normalization import X\nImportError: cannot import name BatchNormLayer"),
+    (
+        "unsupported-stack",
+        "lasagne/layers/conv.py, line 3\nTypeError: got an unexpected keyword argument 'flip_filters'",
+    ),
+    ("unsupported-stack", "parameters: 'spec' is not a numpy array, a Theano shared variable, or a callable"),
+    ("unsupported-stack", "AttributeError: module 'scipy.ndimage' has no attribute 'imread'"),
+    ("unsupported-stack", "AttributeError: scipy.misc is deprecated and has no attribute imresize."),
+    ("unsupported-stack", "from scipy.misc import imsave\nImportError: cannot import name imsave"),
+    ("unsupported-stack", "ModuleNotFoundError: No module named 'sklearn.cross_validation'"),
+    ("unsupported-stack", "from sklearn import cross_validation\nImportError: cannot import name cross_validation"),
+    ("unsupported-stack", "AttributeError: module 'numpy' has no attribute 'float'."),
+    ("unsupported-stack", "if x == None:\nValueError: The truth value of an array with more than one element"),
+    ("unsupported-stack", "ValueError: Object arrays cannot be loaded when allow_pickle=False"),
+    ("unsupported-stack", "pickle.load(f)\nUnicodeDecodeError: 'ascii' codec can't decode byte 0x90"),
+    ("gpu-pickle", "line 899, in GpuArray_unpickler\nContextNotDefined: context name None not defined"),
+    ("gpu-pickle", "ImportError: Cuda not found. Cannot unpickle CudaNdarray"),
+    ("old-backend-import", "AssertionError: \nConvOp does not work with the gpuarray backend."),
+    ("unrecognised", "AttributeError: module 'numpy' has no attribute 'floatX'"),
+    ("unrecognised", "from mine import batch_norm\nImportError: cannot import name 'batch_norm'"),
+]
 FORMS = {
     "as saved": str.encode,
     "quoted and re-wrapped": lambda text: textwrap.fill(

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import theano
 import theano.tensor as T
-from models import between, hidden, weights
+from models import between, hidden
 from placing import alarms, flip, images, load, mask, ramp, rows, softmax, y
 from recorded import judge
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.nlinalg import det
-from theano.tensor.nnet import conv as legacy
 from theano.tensor.shared_randomstreams import RandomStreams
 from theano.tensor.signal.pool import pool_2d
 
@@ -55,11 +54,6 @@ CURES = {
         lambda h: h * T.dot(mask.astype("float32"), mask.astype("float32")),
     ),
     "complex": (lambda h: abs(T.complex(h, h) ** 2), "two real arrays", lambda h: h * h + h * h),
-    "legacy": (
-        lambda h: legacy.conv2d(images * h[0, 0], weights(2, 1, 3, 3)),
-        "theano.tensor.nnet.conv2d",
-        lambda h: T.nnet.conv2d(images * h[0, 0], weights(2, 1, 3, 3)),
-    ),
 }
 
 

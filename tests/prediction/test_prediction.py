@@ -141,3 +141,12 @@ def test_a_program_is_told_of_no_cudnn_when_the_user_says_so(sandbox):
         flags="device=cuda7",
     )
     assert (result.out, result.err) == ("False\n", "")
+
+
+def test_a_function_may_start_from_an_intermediate_variable():
+    x, h = models.hidden()
+    halves = T.split(h, [8, 8], 2, axis=1)
+    sorted_code = T.sort(h)
+    assert gpuguard.predict([sorted_code], T.tanh(sorted_code * models.weights(16))).ok
+    report = gpuguard.predict([x, halves[0]], T.sort(halves[0] + halves[1]))
+    assert [finding.op for finding in report.findings] == ["SortOp"], report

@@ -1,5 +1,5 @@
 import pytest
-from sandbox import PRELUDE, assert_stops
+from sandbox import PRELUDE
 
 pytestmark = pytest.mark.core
 
@@ -34,12 +34,20 @@ def test_libraries_that_import_what_has_since_moved(sandbox):
     sandbox.write("keras/__init__.py", "import theano\nfrom . import callbacks\n")
     sandbox.write("keras/callbacks.py", "from collections import Iterable\n")
     result = sandbox.python(
-        "import gpuguard, keras, pylearn2.utils, pylearn2.space\nprint(pylearn2.space.Kind.__name__)\n"
-        "import theano.sandbox.cuda",
+        "import gpuguard, keras, pylearn2.utils, pylearn2.space\n"
+        "print(isinstance(keras.theano.gpuarray.GpuArrayType('float32', ()), pylearn2.space.Kind))",
         GPUGUARD_PREDICT=1,
     )
-    assert result.out == "GpuArrayType\n"
-    assert_stops(result, "BackendError", "old-backend-import")
+    assert result.text == "True\n", result
+
+
+def test_a_convolution_has_a_test_value(sandbox):
+    code = """
+        x = theano.shared(np.arange(4, dtype="float32").reshape(1, 1, 2, 2))
+        cube = theano.shared(x.get_value()[None])
+        print(T.nnet.conv2d(x, x).tag.test_value.item(), T.nnet.conv3d(cube, cube).tag.test_value.item())
+    """
+    assert sandbox.python(PRELUDE, code, flags="compute_test_value=raise", GPUGUARD_PREDICT=1).text == "4.0 4.0\n"
 
 
 def test_hidden_warnings_are_a_note(sandbox):

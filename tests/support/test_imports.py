@@ -16,20 +16,20 @@ HOOKS = """
         imports.around(module, handler("first"))
         imports.around(module, handler("second"))
     supplied = types.ModuleType("supplied")
-    imports.supply("real.absent", supplied)
+    supplied.__path__ = []
+    imports.provide("real.absent", lambda name: (lambda: supplied) if name == "real.absent" else None)
     from real import absent
     import real
     assert absent is real.absent is supplied
-    imports.withdraw("real.absent")
     try:
-        from real import absent
+        import real.absent.within
     except ImportError:
         sys.stdout.write("gone")
 """
 
 
 @pytest.mark.parametrize("python", [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)])
-def test_handlers_chain_and_a_module_can_be_supplied_and_withdrawn(sandbox, python):
+def test_handlers_chain_and_a_module_can_be_provided(sandbox, python):
     sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
     sandbox.write("real/__init__.py", "import sys; sys.stdout.write('real ')")
     result = sandbox.python(HOOKS)

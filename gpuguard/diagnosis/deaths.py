@@ -1,0 +1,61 @@
+"""Whether the error that ended a program has a known cause, and that cure as it applies to this project."""
+
+import glob
+import os
+import re
+import sys
+import traceback
+from typing import Any, List, Optional, Tuple
+
+from ..findings import Finding
+from ..policy import start_record
+from ..support import frames
+from ..support.compat import shell_quote
+from ..support.files import source_path, text_of
+from ..support.versions import version_tuple
+from . import logs
+from .log_patterns import DEATHS, INSTALL_LASAGNE, NEWER_LASAGNE, NO_GPU_FOR_PICKLE
+
+_PIN = r"(?i)Lasagne/Lasagne(?:\.git)?(?:@|/archive/|/tree/|/commit/)([0-9a-f]{7,40})\b"
+_PIN_FILES = ("requirements*.txt", "setup.py", "environment.y*ml", "Dockerfile*", "README*")
+_LAST_FRAMES = 3
+
+
+def check(error: BaseException, trace: Any) -> List[Finding]:
+    stack = traceback.extract_tb(trace)
+    lines = traceback.format_list(stack[-_LAST_FRAMES:]) + traceback.format_exception_only(type(error), error)
+    lasagne = getattr(sys.modules.get("lasagne"), "__version__", None)
+    is_first_lasagne = lasagne is not None and version_tuple(lasagne) < (0, 2)
+    patterns = [each for each in DEATHS if is_first_lasagne or each not in NEWER_LASAGNE]
+    found = logs.recognise("lasagne " * is_first_lasagne + "".join(lines), patterns)
+    place = frames.users_place(tuple(entry) for entry in reversed(stack))
+    for finding in found:
+        finding.file, finding.line, finding.source = place or (None, None, None)
+        _fit(finding, source_path(place.file if place else "."))
+    return found
+
+
+def _fit(finding: Finding, file: str) -> None:
+    start = start_record.read()
+    pin = _pinned_lasagne(file) if "Lasagne/archive" in finding.help else None
+    if pin:
+        finding.help = f"{pin[0]} pins a commit, and a later one may break the program:\n" + INSTALL_LASAGNE % pin[1]
+    if finding.help.endswith(" FILE"):
+        finding.help = finding.help[: -len("FILE")] + shell_quote(file)
+    for reason in (start.failure or start.cpu_reason)[:1] if finding.message == NO_GPU_FOR_PICKLE else ():
+        finding.why = reason.message + (f": {reason.why}" if reason.why else "")
+
+
+def _pinned_lasagne(file: str) -> Optional[Tuple[str, str]]:
+    """The file that names a commit, from the script's folder up to the root of its checkout, and that commit."""
+    folder = os.path.dirname(file)
+    for _ in range(4):
+        escaped = re.sub(r"([*?[])", r"[\1]", folder)
+        for path in [path for name in _PIN_FILES for path in sorted(glob.glob(os.path.join(escaped, name)))]:
+            found = re.search(_PIN, text_of(path).replace("\0", ""))  # PowerShell saves `pip freeze` as UTF-16
+            if found:
+                return path, found.group(1)
+        if os.path.exists(os.path.join(folder, ".git")):
+            break
+        folder = os.path.dirname(folder)
+    return None

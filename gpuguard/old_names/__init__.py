@@ -1,0 +1,1 @@
+"""What Theano has removed, with its old meaning, built from ops that run on any device."""

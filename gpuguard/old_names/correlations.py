@@ -1,0 +1,78 @@
+"""The old backend's convolutions by matrix product. They never flip their filters."""
+
+from typing import Any, Dict, List
+
+import theano.tensor as T
+from theano.tensor.nnet import abstract_conv
+
+from .stand_ins import Formula, become
+
+
+def _options(
+    border_mode: Any = "valid", subsample: Any = None, filter_dilation: Any = None, pad: Any = None, num_groups: int = 1
+) -> Dict[str, Any]:
+    """`pad` is the older spelling of `border_mode`."""
+    return dict(
+        border_mode=border_mode if pad in (None, (0, 0), (0, 0, 0)) else pad,
+        subsample=subsample,
+        filter_dilation=filter_dilation,
+        filter_flip=False,
+        num_groups=num_groups,
+    )
+
+
+def _pickled(state: Dict[str, Any]) -> List[Any]:
+    return [state.get(name) for name in ("border_mode", "subsample", "filter_dilation", "pad")]
+
+
+class GpuCorrMM(abstract_conv.AbstractConv2d):
+    """Lasagne's layers keep it, so it turns into Theano's own op."""
+
+    _op = abstract_conv.AbstractConv2d
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        become(self, self._op(**_options(*args, **kwargs)))
+
+    def __setstate__(self, state: Dict[str, Any]) -> None:
+        become(self, self._op(**_options(*_pickled(state))))
+
+
+class GpuCorr3dMM(GpuCorrMM):
+    _op = abstract_conv.AbstractConv3d
+
+
+class GpuCorrMM_gradInputs(Formula):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.options = _options(*args, **kwargs)
+
+    def __setstate__(self, state: Dict[str, Any]) -> None:
+        self.options = state.get("options") or _options(*_pickled(state))
+
+    def __call__(self, a: Any, topgrad: Any, shape: Any = None, width: Any = None) -> Any:
+        """A pickled node has the height and the width as two inputs."""
+        a, topgrad = T.as_tensor_variable(a), T.as_tensor_variable(topgrad)
+        return self._build(a, topgrad, shape if width is None else (shape, width))
+
+    def _build(self, kern: Any, topgrad: Any, shape: Any) -> Any:
+        op = abstract_conv.AbstractConv2d_gradInputs(**self.options)
+        if shape is None:
+            _require_shape(op.subsample != (1, 1))
+            spans = (kern.shape[2:] - 1) * op.filter_dilation + 1
+            pads = {"valid": 0, "full": spans - 1, "half": spans // 2}.get(op.border_mode, op.border_mode)
+            shape = topgrad.shape[2:] + spans - 1 - 2 * T.as_tensor_variable(pads)
+        return op(kern, topgrad, shape)
+
+
+class GpuCorrMM_gradWeights(GpuCorrMM_gradInputs):
+    def _build(self, img: Any, topgrad: Any, shape: Any) -> Any:
+        op = abstract_conv.AbstractConv2d_gradWeights(**self.options)
+        if shape is None:
+            _require_shape(op.subsample != (1, 1) or op.border_mode == "half")
+            pads = T.as_tensor_variable(0 if op.border_mode in ("valid", "full") else op.border_mode)
+            shape = abs(img.shape[2:] + 2 * pads - topgrad.shape[2:]) // op.filter_dilation + 1
+        return op(img, topgrad, shape)
+
+
+def _require_shape(is_open: bool) -> None:
+    if is_open:
+        raise ValueError("`shape` must be given, since the strides or the padding leave it open")

@@ -1,0 +1,85 @@
+"""cuDNN's pooling, whose default stride is 1, and that of `signal.downsample`, whose default is the window."""
+
+from typing import Any, Optional, Sequence, Tuple
+
+import theano.tensor as T
+from theano.tensor.signal import pool
+
+from .stand_ins import Descriptor, Formula
+
+
+def max_pool_2d(
+    input: Any, ds: Any, ignore_border: Optional[bool] = None, st: Any = None, padding: Any = (0, 0), mode: str = "max"
+) -> Any:
+    return pool.pool_2d(input, ds, bool(ignore_border), st, padding, mode)
+
+
+class DownsampleFactorMax(Formula):
+    out_shape = staticmethod(pool.Pool.out_shape)
+    st, padding, mode = None, (0, 0), "max"  # the oldest pickles have none
+
+    def __init__(
+        self, ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = (0, 0), mode: str = "max"
+    ) -> None:
+        self.ds, self.ignore_border, self.st, self.padding, self.mode = ds, ignore_border, st, padding, mode
+
+    def __call__(self, x: Any) -> Any:
+        return max_pool_2d(x, self.ds, self.ignore_border, self.st, self.padding, self.mode)
+
+
+def dnn_pool(img: Any, ws: Sequence[Any], stride: Any = None, mode: str = "max", pad: Any = None) -> Any:
+    desc = GpuDnnPoolDesc(ws, stride, "average" if mode == "sum" else mode, pad)()
+    pooled = GpuDnnPool()(img, desc)
+    return pooled * T.prod(ws).astype(pooled.dtype) if mode == "sum" else pooled  # cuDNN has no sum
+
+
+class GpuDnnPoolDesc(object):
+    pad = (0, 0)  # the oldest pickles have none
+
+    def __init__(self, ws: Any = (1, 1), stride: Any = None, mode: str = "max", pad: Any = None) -> None:
+        axes = T.get_vector_length(ws)
+        self.ws, self.mode = ws, mode
+        self.stride, self.pad = (1,) * axes if stride is None else stride, (0,) * axes if pad is None else pad
+
+    def __call__(self) -> Descriptor:
+        return Descriptor(self)
+
+
+class GpuDnnPool(Formula):
+    def __init__(self, mode: str = "max") -> None:
+        self.mode = mode
+
+    def __call__(self, img: Any, *window: Any) -> Any:
+        """The window is a descriptor, or its size, stride and padding."""
+        img, (mode, window) = T.as_tensor_variable(img), self._read(window)
+        pooled = pool.Pool(True, _with_padding(mode), img.ndim - 2)(img, *window)
+        return _without_padding(pooled, mode, img, window)
+
+    def _read(self, window: Any) -> Tuple[str, Any]:
+        options: Any = window[0].owner.op if len(window) == 1 else self
+        if options.mode not in ("max", "average", "average_inc_pad", "average_exc_pad"):
+            raise ValueError(f"cuDNN has no pooling mode {options.mode!r}")
+        window = (options.ws, options.stride, options.pad) if len(window) == 1 else window
+        return options.mode, [T.as_tensor_variable(each) for each in window]
+
+
+class GpuDnnPoolGrad(GpuDnnPool):
+    def __call__(self, img: Any, *rest: Any) -> Any:
+        img, out, gradient = (T.as_tensor_variable(each) for each in (img,) + rest[:2])
+        mode, window = self._read(rest[2:])
+        if mode == "max":
+            return pool.MaxPoolGrad(True, img.ndim - 2)(img, out, gradient, *window)
+        spread = pool.AveragePoolGrad(True, _with_padding(mode), img.ndim - 2)
+        return spread(img, _without_padding(gradient, mode, img, window), *window)
+
+
+def _with_padding(mode: str) -> str:
+    return "max" if mode == "max" else "average_inc_pad"
+
+
+def _without_padding(means: Any, mode: str, img: Any, window: Any) -> Any:
+    """Theano's own `average_exc_pad` has no gradient outside cuDNN, so each mean is divided by its window's share."""
+    if mode != "average_exc_pad" or not any(getattr(window[2], "data", [True])):
+        return means
+    ones = T.ones((1, 1) + tuple(img.shape)[2:], img.dtype)
+    return means / pool.Pool(True, "average_inc_pad", img.ndim - 2)(ones, *window)

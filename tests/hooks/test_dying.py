@@ -1,0 +1,51 @@
+"""A known cause of death follows the program's own traceback."""
+
+import pytest
+
+NEEDS_NEWER_LASAGNE = "import theano\nfrom lasagne.layers import (DenseLayer,\n    batch_norm)\n"
+
+
+@pytest.mark.core
+def test_the_finding_comes_last_and_points_first_to_the_pinned_commit(sandbox):
+    pins = "numpy\ngit+https://github.com/Lasagne/Lasagne.git@0440814#egg=Lasagne==0.2-dev\n"
+    requirements = sandbox.write("a [b]/requirements.txt", pins.encode("utf-16"))
+    result = sandbox.run(sandbox.write("a [b]/src/train.py", "import gpuguard\n" + NEEDS_NEWER_LASAGNE))
+    said = result.err.partition("ImportError: cannot import name")[2]
+    assert result.status == 1 and "`batch_norm` needs a Lasagne newer than 0.1" in said and "train.py:3" in said, result
+    assert f"{requirements} pins" in said and "Lasagne/archive/0440814.zip" in said and "master" not in said
+
+
+def test_a_run_counts_it(sandbox):
+    result = sandbox.guarded(NEEDS_NEWER_LASAGNE, "--json", "--predict", "--level", "warn")
+    assert "archive/master.zip" in result.finding("unsupported-stack")["help"] and result.status == 1
+    assert result.err.count("error[") == 1 and result.err.index("Traceback") < result.err.index("error[")
+
+
+def test_the_command_for_a_comparison_with_none_cures_it(sandbox):
+    code = "import gpuguard, numpy\nx = numpy.ones(2)\nif x==None or not x != None:\n    pass\nprint('ran')"
+    script = sandbox.write("it's $(a).py", code)
+    command = sandbox.run(script).err.partition("write `is None`: ")[2]
+    sandbox.interpreter, python = "/bin/sh", sandbox.interpreter
+    assert command.startswith("sed ") and sandbox.run("-c", command).status == 0
+    sandbox.interpreter = python
+    assert sandbox.run(script).text == "ran\n"
+
+
+@pytest.mark.parametrize(
+    "code, variables",
+    [
+        ("import lasagne\nlasagne.layers.batch_normal", {}),
+        ("import lasagne, json\njson.elu", {}),
+        ("import lasagne\nlasagne.__version__ = '0.2.dev1'\nlasagne.layers.batch_norm", {}),
+        ("import numpy\nif numpy.ones(2) == 1:\n    pass", {}),
+        ("import scipy.misc\nscipy.misc.imread", {"GPUGUARD": "off"}),
+    ],
+)
+def test_any_other_death_gets_only_its_traceback(sandbox, code, variables):
+    result = sandbox.python("import gpuguard\n", code, **variables)
+    assert (
+        result.status == 1
+        and "Traceback" in result.err
+        and "error[" not in result.err
+        and "gpuguard:" not in result.err
+    ), result

@@ -1,0 +1,98 @@
+"""The whole table, what programs ask of the device, and the names that have no equivalent."""
+
+import os
+
+import pytest
+from sandbox import DEVICE, PRELUDE, assert_stops
+
+pytestmark = pytest.mark.theano10
+PYTHONS = [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)]
+
+WHOLE_TABLE = """
+    import importlib, pickle, sys
+    from gpuguard.old_names.table import MODULES, MOVED
+
+    count = 0
+    for name in sorted(MODULES) + sorted(MOVED):
+        module = importlib.import_module(name)
+        assert module is sys.modules[name] is eval(name), name
+        exec("from %s import *" % name, {})
+        for row in " ".join(MODULES.get(name, {}).values()).split():
+            value, count = getattr(module, row.split("=")[0]), count + 1
+            assert callable(value) or isinstance(value, int), row
+            assert b"gpuguard" not in pickle.dumps(value, 2) and pickle.loads(pickle.dumps(value, 2)) == value, row
+    assert count > 100 and theano.sandbox.gpuarray.type.GpuArrayType is theano.gpuarray.GpuArrayType
+    from theano.compat.six.moves import cPickle, xrange
+    from theano.compat.python2x import OrderedDict
+
+    from theano.sandbox import cuda
+    assert cuda.cuda_available and cuda.cuda_enabled and cuda.dnn.dnn_available() and cuda.use.device_number == 0
+    assert cuda.use("gpu1") is None and cuda.mem_info()[1] > 0 and cuda.dnn.version() >= (5000, 5000)
+    assert not hasattr(cuda, "GpuOp") and getattr(cuda.dnn, "absent", 7) == 7
+    assert cuda.CudaNdarrayType([False, True]) == T.fcol and cuda.CudaNdarray.zeros((2,)).dtype == "float32"
+    on_gpu = theano.gpuarray.GpuArrayType("float32", [False])
+    assert isinstance(on_gpu, cuda.CudaNdarrayType) and not isinstance(T.fvector, cuda.CudaNdarrayType)
+
+    streams = [cuda.rng_curand.CURAND_RandomStreams(seed) for seed in (0, 1, 2 ** 40)]
+    assert len({tuple(each.rstate) for each in streams}) == 3 and b"gpuguard" not in pickle.dumps(streams, 2)
+    print(type(streams[0]).__name__)
+"""
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_every_row_loads_and_no_pickle_of_it_names_gpuguard(sandbox, python):
+    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+    result = sandbox.python(PRELUDE, WHOLE_TABLE, GPUGUARD_PREDICT=1)
+    assert result.text == "MRG_RandomStreams\n", result
+
+
+@pytest.mark.device
+def test_use_starts_the_device_and_the_questions_are_answered(sandbox):
+    code = f"""
+        from theano.sandbox import cuda
+        assert not cuda.cuda_enabled and not cuda.dnn_available() and cuda.use.device_number is None
+        import theano.gpuarray
+        start = theano.gpuarray.init_dev  # the test's device may be OpenCL's
+        theano.gpuarray.init_dev = lambda name, **options: (print(name), start({DEVICE!r}, **options))
+        theano.gpuarray.init_dev.devmap = start.devmap
+        cuda.use("gpu0")
+        w = cuda.float32_shared_constructor(np.ones((2, 2), "float32"))
+        assert cuda.cuda_enabled and isinstance(w, cuda.var.CudaNdarraySharedVariable) and cuda.use.device_number == 0
+        assert isinstance(theano.function([], cuda.gpu_from_host(w * 2))(), cuda.CudaNdarray)
+        assert cuda.mem_info()[1] > 0 and cuda.active_device_name() and cuda.synchronize() is None
+        cuda.use("gpu")
+        cuda.use("gpu7")
+    """
+    result = sandbox.on_device("").python(PRELUDE, code, flags="device=cpu")
+    assert (result.status, result.out) == (0, "cuda0\n") and result.err.count("[config-ignored]") == 1, result
+    assert "`use('gpu7')` is ignored" in result.err and "--device cuda7" in result.err
+
+
+def test_use_with_no_gpu_says_why(sandbox):
+    assert_stops(
+        sandbox.python(PRELUDE, "import theano.sandbox.cuda\ntheano.sandbox.cuda.use('gpu0')"), "BackendError", "no-gpu"
+    )
+
+
+REFUSED = [
+    ("from theano.sandbox.cuda import CudaNdarrayType, GpuOp", "theano.sandbox.cuda.GpuOp", "GpuKernelBase"),
+    ("theano.sandbox.cuda.GpuOp", "theano.sandbox.cuda.GpuOp", "GpuKernelBase"),
+    ("import theano.sandbox.cuda.nvcc_compiler", "theano.sandbox.cuda.nvcc_compiler", "GpuKernelBase"),
+    ("import theano.misc.pycuda_init", "theano.misc.pycuda_init", "another CUDA library"),
+    ("from theano.sandbox.cuda.blas import GpuGemm", "theano.sandbox.cuda.blas.GpuGemm", "only part"),
+    ("import pylearn2.sandbox.cuda_convnet.pool", "pylearn2.sandbox.cuda_convnet.pool", "c01b"),
+]
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_name_with_no_equivalent_gets_the_users_line_and_its_own_message(sandbox, python):
+    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+    for package in ("pylearn2", "pylearn2/sandbox", "pylearn2/sandbox/cuda_convnet"):
+        sandbox.write(f"site-packages/{package}/__init__.py", "")
+    sandbox.write("site-packages/pylearn2/sandbox/cuda_convnet/pool.py", "from theano.sandbox.cuda import GpuOp")
+    sandbox.add_to_path("PYTHONPATH", sandbox.folder / "site-packages")
+    told = "except gpuguard.BackendError as error:\n    print(error.report.findings[0].to_dict())\n"
+    result = sandbox.python(PRELUDE, *[f"try:\n    {row[0]}\n{told}" for row in REFUSED], GPUGUARD_PREDICT=1)
+    assert len(result.out.splitlines()) == len(REFUSED), result
+    for said, (statement, name, words) in zip(result.out.splitlines(), REFUSED):
+        assert statement in said and f"`{name}` does not exist" in said and words in said
