@@ -4,6 +4,7 @@ Theano records a short stack on each variable. Three things lose the user's line
 a gradient is built far from its forward op, and an optimisation replaces the variable. `keep_traces` mends all three.
 """
 
+import os
 import sys
 from collections import deque
 from typing import Any, Callable, List, Optional
@@ -13,6 +14,7 @@ from ..support.frames import Place
 from ..support.patching import wrap
 
 _MOST_NEIGHBOURS = 200
+_OLD_NAMES = os.path.join("gpuguard", "old_names")
 
 
 def keep_traces(theano: Any) -> None:
@@ -31,7 +33,7 @@ def _stack_with_users_line(
     if limit == 0:
         return []
     start = f or sys._getframe(2)
-    stack = extract(start, limit, skips)
+    stack = [entry for entry in extract(start, limit, skips) if _OLD_NAMES not in entry[0]]  # a graph may be pickled
     for frame in frames.outwards(start):
         file, function = frame.f_code.co_filename, frame.f_code.co_name
         if function == "access_term_cache" and frames.in_package(file, "theano"):  # building one op's gradient

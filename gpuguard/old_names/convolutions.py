@@ -2,10 +2,19 @@
 
 from typing import Any, Sequence
 
+import numpy
 import theano.tensor as T
 from theano.tensor.nnet import abstract_conv
 
+from ..support.compat import STRING_TYPES
 from .stand_ins import Descriptor, Formula
+
+
+def plain_border(border_mode: Any, axes: int) -> Any:
+    """A name, or Python's own integer for each axis, since Theano stumbles over NumPy's."""
+    return (
+        border_mode if isinstance(border_mode, STRING_TYPES) else tuple(numpy.broadcast_to(border_mode, axes).tolist())
+    )
 
 
 class GpuDnnConvDesc(object):
@@ -14,8 +23,8 @@ class GpuDnnConvDesc(object):
     ) -> None:
         if conv_mode not in ("conv", "cross"):
             raise ValueError(f"`conv_mode` must be 'conv' or 'cross', not {conv_mode!r}")
-        self.border_mode = (border_mode,) * len(subsample) if isinstance(border_mode, int) else border_mode
-        self.subsample, self.conv_mode, self.precision = tuple(subsample), conv_mode, precision
+        self.border_mode, self.subsample = plain_border(border_mode, len(subsample)), tuple(subsample)
+        self.conv_mode, self.precision = conv_mode, precision
 
     def __call__(self, img_shape: Any = None, kern_shape: Any = None) -> Descriptor:
         return Descriptor(self)

@@ -5,15 +5,21 @@ from typing import Any, Dict, List
 import theano.tensor as T
 from theano.tensor.nnet import abstract_conv
 
+from .convolutions import plain_border
 from .stand_ins import Formula, become
 
 
 def _options(
-    border_mode: Any = "valid", subsample: Any = None, filter_dilation: Any = None, pad: Any = None, num_groups: int = 1
+    axes: int,
+    border_mode: Any = "valid",
+    subsample: Any = None,
+    filter_dilation: Any = None,
+    pad: Any = None,
+    num_groups: int = 1,
 ) -> Dict[str, Any]:
     """`pad` is the older spelling of `border_mode`."""
     return dict(
-        border_mode=border_mode if pad in (None, (0, 0), (0, 0, 0)) else pad,
+        border_mode=plain_border(border_mode if pad in (None, (0,) * axes) else pad, axes),
         subsample=subsample,
         filter_dilation=filter_dilation,
         filter_flip=False,
@@ -28,25 +34,25 @@ def _pickled(state: Dict[str, Any]) -> List[Any]:
 class GpuCorrMM(abstract_conv.AbstractConv2d):
     """Lasagne's layers keep it, so it turns into Theano's own op."""
 
-    _op = abstract_conv.AbstractConv2d
+    _op, _axes = abstract_conv.AbstractConv2d, 2
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        become(self, self._op(**_options(*args, **kwargs)))
+        become(self, self._op(**_options(self._axes, *args, **kwargs)))
 
     def __setstate__(self, state: Dict[str, Any]) -> None:
-        become(self, self._op(**_options(*_pickled(state))))
+        become(self, self._op(**_options(self._axes, *_pickled(state))))
 
 
 class GpuCorr3dMM(GpuCorrMM):
-    _op = abstract_conv.AbstractConv3d
+    _op, _axes = abstract_conv.AbstractConv3d, 3
 
 
 class GpuCorrMM_gradInputs(Formula):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.options = _options(*args, **kwargs)
+        self.options = _options(2, *args, **kwargs)
 
     def __setstate__(self, state: Dict[str, Any]) -> None:
-        self.options = state.get("options") or _options(*_pickled(state))
+        self.options = state.get("options") or _options(2, *_pickled(state))
 
     def __call__(self, a: Any, topgrad: Any, shape: Any = None, width: Any = None) -> Any:
         """A pickled node has the height and the width as two inputs."""

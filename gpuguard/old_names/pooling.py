@@ -34,12 +34,11 @@ def dnn_pool(img: Any, ws: Sequence[Any], stride: Any = None, mode: str = "max",
 
 
 class GpuDnnPoolDesc(object):
-    pad = (0, 0)  # the oldest pickles have none
+    pad: Any = (0, 0)  # the oldest pickles have none
 
     def __init__(self, ws: Any = (1, 1), stride: Any = None, mode: str = "max", pad: Any = None) -> None:
-        axes = T.get_vector_length(ws)
         self.ws, self.mode = ws, mode
-        self.stride, self.pad = (1,) * axes if stride is None else stride, (0,) * axes if pad is None else pad
+        self.stride, self.pad = (1,) * len(ws) if stride is None else stride, (0,) * len(ws) if pad is None else pad
 
     def __call__(self) -> Descriptor:
         return Descriptor(self)

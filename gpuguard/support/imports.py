@@ -91,6 +91,8 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         _load_through_handlers(self._name, self._provided or (lambda: self._loader.exec_module(module)))
+        if self._provided and getattr(sys.modules[self._name], "__spec__", True) is None:
+            sys.modules[self._name].__spec__ = module.__spec__  # or `find_spec` would raise
 
 
 class _Finder:

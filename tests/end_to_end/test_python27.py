@@ -46,7 +46,7 @@ def test_guard_predict_and_the_repairs(python2):
         except ImportError as error:
             print error.report.findings[0].rule
         h = T.sort(x * w)  # caf\u00e9
-        report = gpuguard.predict([x], [h, T.argmax(x * w, 1)], name="caf\u00e9")
+        report = gpuguard.predict([x], [h, T.argmax(x * w, 1)], name="caf\u00e9", cudnn=False)
         print [each.op for each in report.findings], "<svg" in report._repr_html_(), "caf\u00e9" in str(report)
         print type(gpuguard.guard(allow="SortOp")(theano.function)([x], h)).__name__
     """,

@@ -12,7 +12,7 @@ import scipy.signal
 
 import gpuguard
 
-warnings.simplefilter("ignore", UserWarning)
+warnings.simplefilter("ignore")
 warnings.simplefilter("error", gpuguard.GpuGuardWarning)
 import lasagne  # noqa: E402
 import theano  # noqa: E402
@@ -25,7 +25,7 @@ from gpuguard.backends import devices  # noqa: E402
 
 random, compared = np.random.RandomState(0), []
 IMAGES, FILTERS, VOLUMES, CUBES = (2, 3, 7, 8), (4, 3, 3, 2), (1, 2, 4, 5, 4), (2, 2, 2, 3, 2)
-BORDERS, STRIDES, MODES = ["valid", "full", "half", 1, (2, 0)], [(1, 1), (2, 3)], ["conv", "cross"]
+BORDERS, STRIDES, MODES = ["valid", "full", "half", 1, (np.int64(2), 0)], [(1, 1), (2, 3)], ["conv", "cross"]
 
 
 def compare(name, options, build, reference, *shapes):

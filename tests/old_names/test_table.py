@@ -9,7 +9,7 @@ pytestmark = pytest.mark.theano10
 PYTHONS = [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)]
 
 WHOLE_TABLE = """
-    import importlib, pickle, sys
+    import importlib, pickle, pkgutil, sys
     from gpuguard.old_names.table import MODULES, MOVED
 
     count = 0
@@ -32,6 +32,11 @@ WHOLE_TABLE = """
     assert cuda.CudaNdarrayType([False, True]) == T.fcol and cuda.CudaNdarray.zeros((2,)).dtype == "float32"
     on_gpu = theano.gpuarray.GpuArrayType("float32", [False])
     assert isinstance(on_gpu, cuda.CudaNdarrayType) and not isinstance(T.fvector, cuda.CudaNdarrayType)
+
+    x = T.ftensor4()
+    graph = cuda.dnn.dnn_pool(cuda.dnn.dnn_conv(x, x), (x.shape[2], 2))
+    assert b"gpuguard/old_names" not in pickle.dumps(graph, 2)
+    assert pkgutil.find_loader("theano.sandbox.cuda") or sys.version_info[0] == 2
 
     streams = [cuda.rng_curand.CURAND_RandomStreams(seed) for seed in (0, 1, 2 ** 40)]
     assert len({tuple(each.rstate) for each in streams}) == 3 and b"gpuguard" not in pickle.dumps(streams, 2)
