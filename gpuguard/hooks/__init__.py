@@ -1,6 +1,5 @@
 """Where gpuguard meets Theano's import and its compiles. These wire the other parts together."""
 
-import functools
 import sys
 from typing import Any, Callable, List
 
@@ -19,7 +18,8 @@ def arm() -> None:
             imports.around("theano", lambda load: _startup().import_theano(load))
         for successor in ("aesara", "pytensor"):
             imports.after(successor, _say_not_guarded)
-        sys.excepthook = functools.partial(_die, sys.excepthook)
+        show = sys.excepthook
+        sys.excepthook = lambda kind, error, trace: _die(show, kind, error, trace)
     except Exception as error:
         sys.stderr.write(f"gpuguard: nothing is guarded, because of {type(error).__name__}: {error}\n")
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import theano.tensor as T
+from theano.gradient import disconnected_grad
 from theano.tensor.nnet import bn
 
 from .stand_ins import Formula
@@ -32,8 +33,8 @@ class GpuDnnSoftmax(Formula):
         self.algo, self.mode = algo, mode
 
     def __call__(self, x: Any) -> Any:
-        of_rows = T.nnet.logsoftmax if self.algo == "log" else T.nnet.softmax
-        if self.mode == "instance":
-            return of_rows(x.flatten(2)).reshape(x.shape)
-        pixels = x.dimshuffle(0, 2, 3, 1)
-        return of_rows(pixels.reshape((-1, x.shape[1]))).reshape(pixels.shape).dimshuffle(0, 3, 1, 2)
+        """Written out, since the gradient of Theano's own softmax needs cuDNN."""
+        axes = [1, 2, 3] if self.mode == "instance" else [1]
+        shifted = x - disconnected_grad(T.max(x, axes, keepdims=True))
+        total = T.exp(shifted).sum(axes, keepdims=True)
+        return shifted - T.log(total) if self.algo == "log" else T.exp(shifted) / total

@@ -56,6 +56,12 @@ _CROSS_ENTROPY: Edits = [
     (r"const \w+ y_idx = \(ga_int\)(.*);", r"ga_long y_idx = \1; if (y_idx < 0) y_idx += N;"),
 ]
 _CROSS_ENTROPY_GRADIENT: Edits = [(r"\w+ y_i = (y_idx\[.*\]);", r"ga_long y_i = \1; if (y_i < 0) y_i += K;")]
+_MEAN_POOL_GRADIENT: Edits = [
+    (r"gz\[ph", "gz_slice[ph"),  # it read the first image's first channel
+    (r"pd < pdend; \+\+pd\) \{", r"\g<0> gz_slice = gz + offset + pd * pooled_height * pooled_width;"),
+] + [("({0}end - {0}start)".format(axis[0]),  # `average_exc_pad` counted the padding
+      r"inc_pad ? \1 : min({0}end, {1}) - ((ga_ssize){0}start < 0 ? 0 : {0}start)".format(axis[0], axis))
+     for axis in ("depth", "height", "width")]
 _TRIANGLE: Edits = [(r"i < min\(n - roff,n\)", "i + roff < n && m")]  # it wrote past the array's end
 _BACKWARD_SLICE: Edits = [
     (r"if \(\*stop < \*start &&", r"if (*step < 0 && *stop >= *start) *start = *stop = 0, *step = 1; \g<0>")]
@@ -90,6 +96,11 @@ def mend_empty_results(patches: Patches, cudnn_release: Version) -> bool:
     backend = sys.modules["theano.gpuarray"]
     _edit(patches, backend.basic_ops.GpuTri, _TRIANGLE)
     _edit(patches, backend.subtensor.GpuSubtensor, _BACKWARD_SLICE, "c_support_code")
+    return True
+
+
+def mend_pooling(patches: Patches, cudnn_release: Version) -> bool:
+    _edit(patches, sys.modules["theano.gpuarray.pool"].GpuAveragePoolGrad, _MEAN_POOL_GRADIENT)
     return True
 
 

@@ -74,6 +74,8 @@ KERNELS: List[Repair] = [
      "Theano reads another row, as it also does beyond an array's first 4 GiB"),
     (kernels.mend_cross_entropy, "the cross-entropy of a softmax gives the right argmax, and checks its labels",
      "Theano's kernel compares with a NaN, and gives a loss of 0 for a negative label or one past the end"),
+    (kernels.mend_pooling, "the gradient of a sum or a mean over windows is right where cuDNN does not compute it",
+     "Theano's kernel reads the wrong channel or depth, and always counts the padding"),
     (kernels.mend_top_k, "`topk` builds on GPUs from capability 7.0 up", "its kernels vote in a way that those refuse"),
     (kernels.mend_empty_results, "`tri` below its last row, and a backward slice of nothing, are right",
      "the first writes past its array's end, and the second is refused"),

@@ -51,8 +51,8 @@ def compare(name, options, build, reference, *shapes):
 def evaluate(outputs, is_first):
     if devices.started():
         return [np.asarray(each) for each in theano.function([], outputs)()]
-    if is_first:
-        report = gpuguard.predict([], outputs, cudnn=True)
+    for has_cudnn in (True, False) if is_first else ():
+        report = gpuguard.predict([], outputs, cudnn=has_cudnn)
         assert report.checked and all(each.severity == "note" for each in report.findings), report
     with gpuguard.guard(level="off"):
         return theano.function([], outputs, theano.Mode("py", None))()

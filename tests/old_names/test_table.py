@@ -9,7 +9,7 @@ pytestmark = pytest.mark.theano10
 PYTHONS = [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)]
 
 WHOLE_TABLE = """
-    import importlib, pickle, pkgutil, sys
+    import importlib, pickle, sys
     from gpuguard.old_names.table import MODULES, MOVED
 
     count = 0
@@ -36,7 +36,7 @@ WHOLE_TABLE = """
     x = T.ftensor4()
     graph = cuda.dnn.dnn_pool(cuda.dnn.dnn_conv(x, x), (x.shape[2], 2))
     assert b"gpuguard/old_names" not in pickle.dumps(graph, 2)
-    assert pkgutil.find_loader("theano.sandbox.cuda") or sys.version_info[0] == 2
+    assert sys.version_info[0] == 2 or importlib.util.find_spec("theano.sandbox.cuda")
 
     streams = [cuda.rng_curand.CURAND_RandomStreams(seed) for seed in (0, 1, 2 ** 40)]
     assert len({tuple(each.rstate) for each in streams}) == 3 and b"gpuguard" not in pickle.dumps(streams, 2)

@@ -1,5 +1,6 @@
 """usage: against_numpy.py ROUNDS FAMILY...: random cases on the device. It prints those that NumPy contradicts."""
 
+import itertools
 import sys
 import warnings
 
@@ -168,6 +169,26 @@ def edges():
         x.set_value(values)
         wanted = [values[a:b:c] + 1, np.tri(*values.shape, a, "float32") + values]
         compare(f"[{a}:{b}:{c}] and tri of {values.shape}", lambda: f(a, b, c), lambda: wanted)  # noqa: B023
+
+
+def pooling():
+    for axes, mode in itertools.product((2, 3), ("sum", "average_inc_pad", "average_exc_pad")):
+        x, top, window = shared("float32", axes + 2), shared("float32", axes + 2), T.lvectors(3)
+        spread = theano.gpuarray.pool.GpuAveragePoolGrad(True, mode, axes)(x, top, *window)
+        f = function(window, [T.as_tensor_variable(spread)], "GpuAveragePoolGrad")
+        for _ in range(ROUNDS):
+            size, stride, pad = random.randint(2, 4, axes), random.randint(1, 4, axes), random.randint(0, 2, axes)
+            shape = random.randint(3, 6, axes)
+            gradient = random.rand(2, 3, *(shape + 2 * pad - size) // stride + 1).astype("float32")
+            wanted = np.zeros((2, 3, *shape), "float32")
+            x.set_value(wanted)
+            top.set_value(gradient)
+            for at in np.ndindex(*gradient.shape[2:]):
+                starts = at * stride - pad
+                items = wanted[(..., *map(slice, starts.clip(0), starts + size))]
+                count = {"sum": 1, "average_inc_pad": size.prod(), "average_exc_pad": items[0, 0].size}[mode]
+                items += gradient[(..., *at) + (None,) * axes] / count
+            compare(f"{mode} {size} {stride} {pad}", lambda: f(size, stride, pad), lambda: [wanted], 1e-5)  # noqa: B023
 
 
 def beyond_4_gib():

@@ -14,7 +14,7 @@ def assert_agrees(result):
 
 @pytest.mark.device
 def test_indices_maxima_and_labels(device):
-    assert_agrees(device.run(SCRIPT, 20, "indexing", "maxima", "cross_entropy", "edges"))
+    assert_agrees(device.run(SCRIPT, 20, "indexing", "maxima", "cross_entropy", "edges", "pooling"))
 
 
 @pytest.mark.device
