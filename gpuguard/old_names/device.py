@@ -32,7 +32,7 @@ def use(
     wanted, start, backend = device.replace("gpu", "cuda"), start_record.read(), devices.started()
     if device == "cpu" or pretence.is_on():
         return
-    if backend and wanted not in ["cuda"] + backend.device.split(", "):
+    if backend and wanted != "cuda" and _number(wanted) not in map(_number, devices.contexts()):
         message, why = f"`use({device!r})` is ignored", f"Theano has started on {backend.device} already"
         cure = f"to run there, use `gpuguard run --device {wanted}`, or set `device={wanted}` in THEANO_FLAGS"
         finding = Finding("config-ignored", WARNING, message, why, cure, at=frames.caller())
@@ -45,7 +45,12 @@ def use(
 
 
 def active_device_number() -> int:
-    return int(re.sub(r"^\D*(\d*).*", r"0\1", min(devices.contexts() or [""])))
+    return _number(min(devices.contexts() or ["cuda"]))
+
+
+def _number(device: str) -> int:
+    """A bare `cuda` is the first."""
+    return int(re.sub(r"^\D*(\d*).*", r"0\1", device))
 
 
 def active_device_name() -> str:

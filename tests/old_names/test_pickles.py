@@ -15,12 +15,14 @@ import pickle, sys
 from six.moves import cPickle
 from scipy.signal import convolve2d, correlate2d
 
+ENCODING = dict(encoding="latin1") if sys.version_info[0] > 2 else dict()
+
 def path(name):
     return {os.path.join(DATA, "old-backend")!r} + "/" + name
 
 def load(name, unpickler=cPickle):
     with open(path(name), "rb") as file:
-        return unpickler.load(file)
+        return unpickler.load(file, **ENCODING)
 
 def counting(*shape):
     return (np.arange(np.prod(shape), dtype="float32").reshape(shape) - 3) / 8
@@ -119,7 +121,7 @@ def test_on_the_gpu(device):
 def test_what_cannot_be_loaded_is_named_as_a_pickle_and_its_help_is_true(sandbox, name, words, rest):
     code = f"saved = load({name!r})\nprint(np.array_equal({rest}.get_value(), w))"
     refused = sandbox.python(PRELUDE, OPENING, code, GPUGUARD_PREDICT=1)
-    assert_stops(refused, "BackendError", "error[gpu-pickle]", words, "unpickler.load(file)", "unpickle_function=False")
+    assert_stops(refused, "BackendError", "error[gpu-pickle]", words, "unpickler.load(file,", "unpickle_function=False")
     assert sandbox.python(PRELUDE, OPENING, code, GPUGUARD_PREDICT=1, flags="unpickle_function=False").text == "True\n"
 
 

@@ -66,6 +66,7 @@ def test_use_starts_the_device_and_the_questions_are_answered(sandbox):
         assert isinstance(theano.function([], cuda.gpu_from_host(w * 2))(), cuda.CudaNdarray)
         assert cuda.mem_info()[1] > 0 and cuda.active_device_name() and cuda.synchronize() is None
         cuda.use("gpu")
+        cuda.use("gpu0")
         cuda.use("gpu7")
     """
     result = sandbox.on_device("").python(PRELUDE, code, flags="device=cpu")

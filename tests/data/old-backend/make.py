@@ -1,6 +1,7 @@
 """Writes the pickles beside it. It needs Theano 0.9 with `device=gpu,traceback.limit=0`, and Lasagne 0.1.
 
-Run it with `gpuguard run --level off`, which lets that Lasagne be imported.
+Run it with `gpuguard run --level off`, which lets that Lasagne be imported. Python 3.6 wrote `weights-4.pkl`, and
+Python 2.7 the rest.
 """
 
 import pickle
@@ -28,7 +29,7 @@ def save(name, value, protocol=2):
 
 w, k = theano.shared(counting(3, 3), name="w"), theano.shared(counting(2, 1, 3, 3), name="k")
 weights = {"array": CudaNdarray(counting(2, 3)), "w": w, "rate": theano.shared(np.float32(0.5)), "epoch": 7}
-for protocol in (0, 2, 4):
+for protocol in range(0, pickle.HIGHEST_PROTOCOL + 1, 2):
     save("weights-%d.pkl" % protocol, weights, protocol)
 with open("weights.zip", "wb") as file:
     pkl_utils.dump(weights, file, 2)
