@@ -27,12 +27,28 @@ def check(error: BaseException, trace: Any) -> List[Finding]:
     lasagne = getattr(sys.modules.get("lasagne"), "__version__", None)
     is_first_lasagne = lasagne is not None and version_tuple(lasagne) < (0, 2)
     patterns = [each for each in DEATHS if is_first_lasagne or each not in NEWER_LASAGNE]
+    lines[-1] = lines[-1].replace("'module' object", _module_at_fault(error, trace, stack))
     found = logs.recognise("lasagne " * is_first_lasagne + "".join(lines), patterns)
     place = frames.users_place(tuple(entry) for entry in reversed(stack))
     for finding in found:
         finding.file, finding.line, finding.source = place or (None, None, None)
         _fit(finding, source_path(place.file if place else "."))
     return found
+
+
+def _module_at_fault(error: BaseException, trace: Any, stack: List[Any]) -> str:
+    """As Python 3 words it. Python 2 does not say which module lacks an attribute."""
+    lacked = (
+        re.match(r"'module' object has no attribute '(\w+)'", str(error)) if isinstance(error, AttributeError) else None
+    )
+    dotted = lacked and re.search(r"([\w.]+)\.%s\b" % lacked.group(1), stack[-1][3] or "")
+    if not dotted:
+        return "'module' object"
+    while trace.tb_next:
+        trace = trace.tb_next
+    first, _, rest = dotted.group(1).partition(".")
+    module = trace.tb_frame.f_locals.get(first, trace.tb_frame.f_globals.get(first))
+    return "module '%s'" % ".".join(filter(None, [getattr(module, "__name__", first), rest]))
 
 
 def _fit(finding: Finding, file: str) -> None:

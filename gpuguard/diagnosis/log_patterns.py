@@ -64,7 +64,7 @@ NEWER_LASAGNE = [
             r"lasagne.layers.\w+\.py.{0,300}unexpected keyword argument '(?P<name>%s)'" % _LASAGNE_KEYWORDS,
             "a layer's `{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
     Pattern("unsupported-stack", ERROR, "'spec' is not a numpy array, a Theano shared variable, or a callable",
-            "a parameter that is an expression needs a Lasagne newer than 0.1", *_LASAGNE),
+            "Lasagne 0.1 refuses this parameter; if it is a Theano expression, that needs a newer Lasagne", *_LASAGNE),
 ]
 # What a program itself dies of. These also follow the traceback of one that is guarded.
 DEATHS = NEWER_LASAGNE + [
@@ -83,8 +83,9 @@ DEATHS = NEWER_LASAGNE + [
             "NumPy 1.24 removed `numpy.{name}`", "", 'pip install "numpy<1.24"'),
     Pattern("unsupported-stack", ERROR,
             '[=!]= None[^"]{0,200}ValueError: The truth value of an array with more than one element',
-            "an array is compared with `None` by `==` or `!=`",
-            "NumPy compares each item since 1.13, and conda-forge's pygpu does not load with one that old",
+            "an array is used as a truth value, on a line with `== None` or `!= None`",
+            "if that is where the array is: NumPy compares each item since 1.13, and conda-forge's pygpu does not\n"
+            "load with one that old",
             r"write `is None`: sed -i -E 's/ *== *None/ is None/g; s/ *!= *None/ is not None/g' FILE"),
     Pattern("unsupported-stack", ERROR, "Object arrays cannot be loaded when allow_pickle=False",
             "`numpy.load` refuses a file that holds pickled objects", "it has done so by default since NumPy 1.16.3",
@@ -92,6 +93,13 @@ DEATHS = NEWER_LASAGNE + [
     Pattern("unsupported-stack", ERROR, r"(ickle|pkl)\.loads?\(.{0,300}UnicodeDecodeError: 'ascii' codec can't decode",
             "Python 3 is reading a pickle that Python 2 wrote", "it takes the bytes of the arrays for text",
             'pass `encoding="latin1"` to `load`, or run it on Python 2.7: make gpu GPU_PYTHON=2.7'),
+    Pattern("unsupported-stack", ERROR,
+            r"unsupported pickle protocol: [345]|NEWOBJ class argument isn't a type object|"
+            r"in load_newobj.{0,200}class \w+ has no attribute '__new__'",
+            "this pickle was written by a newer Python", "", "load it on the Python that wrote it"),
+    Pattern("old-backend-import", ERROR, ("nnet", "(cannot import name '?|has no attribute ')conv3D"),
+            "Theano 1.0 removed `nnet.conv3D`", "",
+            "use `theano.tensor.nnet.conv3d` with `filter_flip=False`; its channels come second, not last"),
     Pattern("gpu-pickle", ERROR, "in GpuArray_unpickler.{0,600}(ContextNotDefined|Cannot unpickle GpuArray)",
             NO_GPU_FOR_PICKLE, "the new backend puts them back on the GPU as they are loaded",
             "load it with `device=cuda` on a machine with a GPU; or, only to read the values, set\n"

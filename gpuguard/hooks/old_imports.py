@@ -45,7 +45,7 @@ def install(theano: installs.Install) -> None:
 def _provide(name: str) -> Optional[Callable[[], Any]]:
     from ..support import fallbacks
 
-    is_pickled = fallbacks.how_name_is_used() == fallbacks.UNPICKLED
+    is_pickled = fallbacks.how_name_is_used(name) == fallbacks.UNPICKLED
     is_inside_supplied = not imports.is_provided(name)
     if has_repairs() and (is_pickled or is_inside_supplied or not fallbacks.would_catch(ImportError, _ALWAYS_SUPPLIED)):
         return functools.partial(_supply, name, is_pickled)
@@ -97,7 +97,7 @@ def _import_layers(name: str, load: imports.Load) -> None:
     works = _work_as_they_are(name)
     if works and (devices.started() or not has_repairs()):
         return load()
-    is_pickled = fallbacks.how_name_is_used() == fallbacks.UNPICKLED
+    is_pickled = fallbacks.how_name_is_used(name) == fallbacks.UNPICKLED
     if not has_repairs() or not (works or is_pickled) and fallbacks.would_catch(ImportError):
         _withhold(name)
     from ..old_names import lasagne_layers
@@ -132,8 +132,10 @@ class _Package(types.ModuleType):
         if imports.is_provided(name):
             from ..support import fallbacks
 
-            if fallbacks.how_name_is_used() == fallbacks.READ and not fallbacks.would_catch(AttributeError):
-                return importlib.import_module(name)
+            if fallbacks.how_name_is_used(attribute) == fallbacks.READ:
+                if not fallbacks.would_catch(AttributeError):
+                    return importlib.import_module(name)
+                _say_withheld(name)
         raise AttributeError(f"module '{self.__name__}' has no attribute '{attribute}'")
 
 

@@ -37,10 +37,13 @@ class GpuDnnConvDesc(object):
 class GpuDnnConv(Formula):
     """`alpha * conv(a, b) + beta * output`, of images `a` and filters `b`."""
 
-    get_out_shape = staticmethod(abstract_conv.get_conv_output_shape)
-
     def __init__(self, *algorithm: Any, **by_name: Any) -> None:
         pass
+
+    @staticmethod
+    def get_out_shape(ishape: Any, kshape: Any, border_mode: Any, subsample: Sequence[int]) -> Any:
+        shapes = [[shape[axis] for axis in range(2 + len(subsample))] for shape in (ishape, kshape)]  # maybe symbolic
+        return abstract_conv.get_conv_output_shape(shapes[0], shapes[1], border_mode, subsample)
 
     def __call__(self, a: Any, b: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Any:
         a, b, output = (T.as_tensor_variable(each) for each in (a, b, output))

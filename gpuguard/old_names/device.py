@@ -62,7 +62,8 @@ def mem_info() -> Tuple[int, int]:
 
 
 def synchronize() -> None:
-    numpy.asarray(_backend().pygpu.array([0], context=_context()))  # a copy waits for the work before it
+    if devices.started():
+        numpy.asarray(_backend().pygpu.array([0], context=_context()))  # a copy waits for the work before it
 
 
 def dnn_available() -> bool:

@@ -20,7 +20,7 @@ class _OldModule(types.ModuleType):
             return sorted(set(sources) | {each for each in _moved_names(self.__name__) if each[0] != "_"})
         if name.startswith("__"):
             raise AttributeError(name)
-        use = fallbacks.how_name_is_used()
+        use = fallbacks.how_name_is_used(name)
         if use == fallbacks.UNPICKLED:
             from . import pickles
 

@@ -13,7 +13,7 @@ from theano.sandbox import rng_mrg
 
 from ..findings import Finding
 from ..rules import ERROR
-from . import refusals
+from . import older_ops, refusals
 from .stand_ins import Formula
 
 _SKIP = "set `unpickle_function=False` in THEANO_FLAGS, to load all else that it holds"
@@ -73,12 +73,7 @@ def share_anew(variable: Any, value: Any) -> None:
 
 def _is_old(node: Any) -> bool:
     has_old_input = any(issubclass(type(each), OldShared) or each in _shared for each in node.inputs)
-    return has_old_input or _has_old_pool(node) or isinstance(node.op, (Formula, _Unknown, _GpuUniform))
-
-
-def _has_old_pool(node: Any) -> bool:
-    """Up to Theano 0.8 the window was the op's, not an input."""
-    return type(node.op).__name__ == "Pool" and len(node.inputs) == 1
+    return has_old_input or older_ops.is_outdated(node) or isinstance(node.op, (Formula, _Unknown, _GpuUniform))
 
 
 def _convert(node: Any) -> None:
@@ -94,8 +89,8 @@ def _convert(node: Any) -> None:
     if is_stream:
         _convert_stream(node)
     node.inputs = [T.as_tensor_variable(each) if each in _shared else each for each in node.inputs]
-    if _has_old_pool(node):
-        _read_from(node, T.signal.pool.pool_2d(node.inputs[0], op.ds, op.ignore_border, op.st, op.padding, op.mode))
+    if older_ops.is_outdated(node):
+        older_ops.update(node)
     elif isinstance(op, Formula):
         _read_from(node, op(*node.inputs))
 

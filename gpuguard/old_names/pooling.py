@@ -9,9 +9,16 @@ from .stand_ins import Descriptor, Formula
 
 
 def max_pool_2d(
-    input: Any, ds: Any, ignore_border: Optional[bool] = None, st: Any = None, padding: Any = (0, 0), mode: str = "max"
+    input: Any,
+    ds: Any = None,
+    ignore_border: Optional[bool] = None,
+    st: Any = None,
+    padding: Any = (0, 0),
+    mode: str = "max",
+    **as_in_pool_2d: Any,
 ) -> Any:
-    return pool.pool_2d(input, ds, bool(ignore_border), st, padding, mode)
+    window = dict({"ws": ds, "stride": st, "pad": padding}, **as_in_pool_2d)
+    return pool.pool_2d(input, ignore_border=bool(ignore_border), mode=mode, **window)
 
 
 class DownsampleFactorMax(Formula):

@@ -17,6 +17,7 @@ MODULES: Dict[str, Names] = {
         ".arrays": f"{_TRANSFERS} {_VARIABLES} CudaNdarray",
         ".device": "use cuda_available=is_on() cuda_enabled=is_on() dnn_available dnn_version mem_info synchronize "
         "active_device_name active_device_number",
+        ".streams": "CURAND_RandomStreams",
         "theano": "float32_shared_constructor=shared shared_constructor=shared",
     },
     "theano.sandbox.cuda.basic_ops": {".arrays": _TRANSFERS},
@@ -71,7 +72,8 @@ NO_EQUIVALENT: List[Tuple[str, str, str]] = [
      "write the op with Theano's own, or port its kernel to `theano.gpuarray.basic_ops.GpuKernelBase`"),
     (r"\.Conv(Grad|Transp)?3D\b", "Theano 1.0 removed its first 3-D convolution",
      "use `theano.tensor.nnet.conv3d` with `filter_flip=False`; its channels come second, not last"),
-    (r"\.downsample\.", "gpuguard supplies only part of that module", "look for it in `theano.tensor.signal.pool`"),
+    (r"\.downsample\.", "gpuguard supplies only part of that module",
+     "use `theano.tensor.signal.pool.pool_2d`, and `theano.grad` for its gradient"),
     (r"^theano\.compat\.", "gpuguard supplies only part of that module", "take it from Python's own library"),
     (r"", "gpuguard supplies only part of the old backend",
      "use the op of `theano.tensor` that does the same, which Theano moves to the GPU; or look in `theano.gpuarray`"),

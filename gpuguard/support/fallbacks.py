@@ -13,11 +13,12 @@ from .files import source_path
 
 IMPORTED, READ, PROBED, UNPICKLED = "imported", "read", "probed", "unpickled"
 
+_LOADS, _PROBES = {"load", "loads"}, {"hasattr", "getattr", "__import__", "find_spec"}
 _ENDINGS = {"exit", "_exit", "quit"}
 
 
-def how_name_is_used() -> str:
-    """The unpickler has no frame of its own, so it shows as a call that is neither `hasattr` nor `__import__`."""
+def how_name_is_used(name: str) -> str:
+    """The unpickler has no frame. It shows as a call, in code that says `load` and does not spell the name."""
     frame = next(_callers())
     instruction = _instruction(frame)
     if frame.f_code.co_name == "find_class":
@@ -26,9 +27,9 @@ def how_name_is_used() -> str:
         return IMPORTED
     if instruction.startswith("LOAD"):
         return READ
-    line = linecache.getline(source_path(frame.f_code.co_filename), frame.f_lineno)
-    names = re.findall(r"\w+", line) if line else frame.f_code.co_names
-    return PROBED if {"hasattr", "getattr", "__import__", "find_spec"} & set(names) else UNPICKLED
+    words = set(re.findall(r"\w+", linecache.getline(source_path(frame.f_code.co_filename), frame.f_lineno)))
+    is_probe = name in frame.f_code.co_consts or (words & _PROBES and not words & _LOADS)
+    return UNPICKLED if _LOADS & set(frame.f_code.co_names + frame.f_code.co_varnames) and not is_probe else PROBED
 
 
 def would_catch(kind: type, up_to: Container[str] = ()) -> bool:
@@ -71,11 +72,13 @@ def _catches(frame: Any, names: Set[str]) -> bool:
     if statements is None:  # as under `python -c`: any handler in this code may be meant
         code = bytearray(frame.f_code.co_code)
         return dis.opmap["SETUP_EXCEPT"] in code if PY2 else dis.opmap["POP_EXCEPT"] in code[::2]
-    for statement in statements:
+    for statement in reversed(statements):
         handlers = getattr(statement, "handlers", ())
-        handler = next((each for each in handlers if each.type is None or _names(each.type) & names), None)
+        handler = next((each for each in handlers if each.type is None or _kinds(each.type, frame) & names), None)
         if handler and not _gives_up(handler.body[-1]):
             return True
+        for raised in [node for node in ast.walk(handler) if isinstance(node, ast.Raise)] if handler else ():
+            names |= _kinds(raised, frame, with_bases=True)  # a handler further out may catch this one
         managers = _names(*getattr(statement, "items", ()))
         if managers & names and managers & {"suppress", "raises"}:
             return True
@@ -97,10 +100,22 @@ def _last_line(statement: Any) -> int:
 
 
 def _gives_up(last: Any) -> bool:
-    if isinstance(last, ast.If):  # the other branches of a program's last handler are for debugging
-        return bool(last.orelse) and _gives_up(last.orelse[-1])
+    if isinstance(last, ast.If):
+        return bool(last.orelse) and _gives_up(last.body[-1]) and _gives_up(last.orelse[-1])
     call = getattr(last, "value", None)
     return isinstance(last, ast.Raise) or (isinstance(call, ast.Call) and bool(_names(call.func) & _ENDINGS))
+
+
+def _kinds(tree: Any, frame: Any, with_bases: bool = False) -> Set[str]:
+    """The names in this code, and those of the classes that they stand for, as `except ERRORS:` needs."""
+    scope, kinds = dict(frame.f_builtins), _names(tree) - {""}
+    scope.update(frame.f_globals)
+    scope.update(frame.f_locals)
+    values = [scope.get(name) for name in kinds]
+    for each in [each for value in values for each in (value if isinstance(value, tuple) else [value])]:
+        if isinstance(each, type):
+            kinds.update(kind.__name__ for kind in (each.__mro__ if with_bases else [each]))
+    return kinds
 
 
 def _names(*trees: Any) -> Set[str]:

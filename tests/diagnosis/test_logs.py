@@ -126,6 +126,8 @@ MESSAGES += [
     ("unsupported-stack", "if x == None:\nValueError: The truth value of an array with more than one element"),
     ("unsupported-stack", "ValueError: Object arrays cannot be loaded when allow_pickle=False"),
     ("unsupported-stack", "pickle.load(f)\nUnicodeDecodeError: 'ascii' codec can't decode byte 0x90"),
+    ("unsupported-stack", "cPickle.UnpicklingError: NEWOBJ class argument isn't a type object"),
+    ("old-backend-import", "AttributeError: module 'theano.tensor.nnet' has no attribute 'conv3D'"),
     ("gpu-pickle", "line 899, in GpuArray_unpickler\nContextNotDefined: context name None not defined"),
     ("gpu-pickle", "ImportError: Cuda not found. Cannot unpickle CudaNdarray"),
     ("old-backend-import", "AssertionError: \nConvOp does not work with the gpuarray backend."),

@@ -1,5 +1,7 @@
 """A known cause of death follows the program's own traceback."""
 
+import os
+
 import pytest
 
 NEEDS_NEWER_LASAGNE = "import theano\nfrom lasagne.layers import (DenseLayer,\n    batch_norm)\n"
@@ -49,3 +51,13 @@ def test_any_other_death_gets_only_its_traceback(sandbox, code, variables):
         and "error[" not in result.err
         and "gpuguard:" not in result.err
     ), result
+
+
+@pytest.mark.python27
+@pytest.mark.parametrize("module, findings", [("T", 0), ("ln", 1), ("lasagne.nonlinearities", 1)])
+def test_python_2_does_not_say_which_module_lacks_the_name(sandbox, module, findings):
+    sandbox.interpreter = os.environ["GPUGUARD_TEST_PYTHON27"]
+    result = sandbox.python(
+        f"import gpuguard, theano.tensor as T, lasagne.nonlinearities as ln, lasagne\n{module}.softplus"
+    )
+    assert "AttributeError" in result.err and result.err.count("needs a Lasagne newer") == findings, result

@@ -34,6 +34,25 @@ try:
     print("as an attribute")
 except AttributeError:
     pass
+ERRORS = (ImportError, RuntimeError)
+def needs_gpu():
+    try:
+        import theano.sandbox.cuda
+    except ImportError:
+        raise RuntimeError("no GPU")
+try:
+    needs_gpu()
+    print("through another error")
+except RuntimeError:
+    pass
+try:
+    import theano.sandbox.cuda
+    print("by a tuple's name, with a fallback in one branch")
+except ERRORS:
+    if ERRORS:
+        pass
+    else:
+        raise
 assert not hasattr(theano.sandbox, "cuda") and not hasattr(theano.tensor.signal, "downsample")
 if sys.version_info[0] > 2:
     with contextlib.suppress(ImportError):
@@ -72,7 +91,7 @@ try:
     print(theano.sandbox.cuda.dnn.dnn_conv.__name__)
 except Exception:
     if "--pdb" in sys.argv:
-        print("debugging")
+        sys.exit(2)
     else:
         raise
 """

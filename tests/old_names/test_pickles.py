@@ -22,7 +22,7 @@ def path(name):
 
 def load(name, unpickler=cPickle):
     with open(path(name), "rb") as file:
-        return unpickler.load(file, **ENCODING)
+        return unpickler.load(getattr(file, "raw", file), **ENCODING)  # `getattr` is no probe here
 
 def counting(*shape):
     return (np.arange(np.prod(shape), dtype="float32").reshape(shape) - 3) / 8
@@ -82,6 +82,15 @@ x = T.ftensor4()
 result = function([x], lasagne.layers.get_output(network, x, deterministic=True))(images)
 assert np.allclose(result[1, 1], correlate2d(images[1, 0], k[1, 0], "valid"), atol=1e-4)
 """
+OLDER_OPS = """
+for release in ("0.8.2", "0.9.0"):
+    x, outputs = load("theano-%s.pkl" % release)
+    pooled, gradient, largest, place = function([x], outputs)(images)
+    maps = np.array([[convolve2d(image[0], kernel[0], "valid") for kernel in k] for image in images])
+    assert np.allclose(pooled, maps[..., :2, :2].max((2, 3), keepdims=True), atol=1e-5)
+    assert gradient.sum() == 8 and gradient[0, 0, :2, :2].argmax() == images[0, 0, :2, :2].argmax()
+    assert np.array_equal(largest, images.max()) and np.array_equal(place, images.argmax(3))
+"""
 SAVE = """
 data = cPickle.dumps(again, 2)
 assert b"gpuguard." not in data and b"sandbox.cuda" not in data
@@ -94,7 +103,7 @@ print("loaded")
 def test_under_prediction(sandbox, python):
     sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
     can_pool = np.lib.NumpyVersion(np.__version__) < "1.23.0"  # after that, Theano's Python code for it fails
-    graphs = [GRAPHS, CONVOLUTIONS] if can_pool else [GRAPHS]
+    graphs = [GRAPHS, CONVOLUTIONS, OLDER_OPS] if can_pool else [GRAPHS]
     result = sandbox.python(PRELUDE, OPENING, WEIGHTS, *graphs, SAVE, GPUGUARD_PREDICT=1)
     assert result.out == "loaded\n" and "GpuGuardWarning" not in result.err, result
 
@@ -107,7 +116,7 @@ def test_on_a_device(device):
 
 @pytest.mark.cuda
 def test_on_the_gpu(device):
-    result = device.python(PRELUDE, OPENING, WEIGHTS, GRAPHS, CONVOLUTIONS, SAVE)
+    result = device.python(PRELUDE, OPENING, WEIGHTS, GRAPHS, CONVOLUTIONS, OLDER_OPS, SAVE)
     assert result.out == "loaded\n" and "warning[" not in result.err, result
 
 
@@ -121,7 +130,7 @@ def test_on_the_gpu(device):
 def test_what_cannot_be_loaded_is_named_as_a_pickle_and_its_help_is_true(sandbox, name, words, rest):
     code = f"saved = load({name!r})\nprint(np.array_equal({rest}.get_value(), w))"
     refused = sandbox.python(PRELUDE, OPENING, code, GPUGUARD_PREDICT=1)
-    assert_stops(refused, "BackendError", "error[gpu-pickle]", words, "unpickler.load(file,", "unpickle_function=False")
+    assert_stops(refused, "BackendError", "error[gpu-pickle]", words, "unpickler.load(", "unpickle_function=False")
     assert sandbox.python(PRELUDE, OPENING, code, GPUGUARD_PREDICT=1, flags="unpickle_function=False").text == "True\n"
 
 

@@ -28,12 +28,18 @@ WHOLE_TABLE = """
     from theano.sandbox import cuda
     assert cuda.cuda_available and cuda.cuda_enabled and cuda.dnn.dnn_available() and cuda.use.device_number == 0
     assert cuda.use("gpu1") is None and cuda.mem_info()[1] > 0 and cuda.dnn.version() >= (5000, 5000)
+    assert cuda.synchronize() is None and not hasattr(
+        cuda,
+        "GpuGemm",
+    )
     assert not hasattr(cuda, "GpuOp") and getattr(cuda.dnn, "absent", 7) == 7
     assert cuda.CudaNdarrayType([False, True]) == T.fcol and cuda.CudaNdarray.zeros((2,)).dtype == "float32"
     on_gpu = theano.gpuarray.GpuArrayType("float32", [False])
     assert isinstance(on_gpu, cuda.CudaNdarrayType) and not isinstance(T.fvector, cuda.CudaNdarrayType)
 
     x = T.ftensor4()
+    assert len(cuda.dnn.GpuDnnConv.get_out_shape(x.shape, x.shape, (1, 1), (1, 1))) == 4
+    assert T.signal.downsample.max_pool_2d(x, ws=(2, 2), stride=(1, 1)).owner.inputs[2].data.tolist() == [1, 1]
     graph = cuda.dnn.dnn_pool(cuda.dnn.dnn_conv(x, x), (x.shape[2], 2))
     assert b"gpuguard/old_names" not in pickle.dumps(graph, 2)
     assert sys.version_info[0] == 2 or importlib.util.find_spec("theano.sandbox.cuda")
