@@ -110,14 +110,20 @@ def test_under_prediction(sandbox, python):
 
 @pytest.mark.device
 def test_on_a_device(device):
-    result = device.python(PRELUDE, OPENING, WEIGHTS, 'again.append(load("graphs.pkl"))', SAVE)
+    graphs = """
+        again.append(load("graphs.pkl"))
+        shared = [each for each in theano.gof.graph.inputs(again[-1].values()) if hasattr(each, "container")]
+        assert len(shared) == 4 and all(type(each) is type(theano.shared(w)) for each in shared), shared
+    """
+    result = device.python(PRELUDE, OPENING, WEIGHTS, graphs, SAVE)
     assert result.out == "loaded\n" and result.status == 0, result
 
 
 @pytest.mark.cuda
 def test_on_the_gpu(device):
     result = device.python(PRELUDE, OPENING, WEIGHTS, GRAPHS, CONVOLUTIONS, OLDER_OPS, SAVE)
-    assert result.out == "loaded\n" and "warning[" not in result.err, result
+    assert result.out == "loaded\n", result
+    assert result.err.count("warning[") == result.err.count("[host-parameter]") == 1  # OLDER_OPS's were made on a CPU
 
 
 @pytest.mark.parametrize(
