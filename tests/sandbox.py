@@ -24,6 +24,8 @@ _PROGRESS = r"gpuguard: (?:starting Theano|optimising|compiling), \d+ s.*\n"
 _THEANOS_BLAS_ADVICE = r"WARNING \(theano.configdefaults\): install mkl.*\n"  # under conda, on some machines
 
 PRELUDE = "import gpuguard\nimport numpy as np, theano, theano.tensor as T\n"
+# Without the repairs, Theano needs this and `blas.ldflags=` to start on a recent NumPy.
+UNREPAIRED = "import gpuguard, numpy; numpy.bool = bool; gpuguard.configure(repairs=False, predict=True)\n"
 SORT = (
     PRELUDE
     + """x = T.fmatrix("x")

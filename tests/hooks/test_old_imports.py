@@ -3,9 +3,8 @@
 import os
 
 import pytest
-from sandbox import CLEAN, PLAIN_CLEAN, PRELUDE, assert_stops
+from sandbox import CLEAN, PLAIN_CLEAN, PRELUDE, UNREPAIRED, assert_stops
 
-pytestmark = pytest.mark.core
 PYTHONS = [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)]
 
 # Each of these works without gpuguard, by its fallback.
@@ -97,6 +96,7 @@ except Exception:
 """
 
 
+@pytest.mark.core
 @pytest.mark.theano10
 @pytest.mark.parametrize("python", PYTHONS)
 def test_an_import_is_supplied_unless_the_program_would_go_on_without_it(sandbox, python):
@@ -121,7 +121,7 @@ def test_a_run_notes_the_guarded_import_once_and_its_help_is_true(sandbox):
 
 @pytest.mark.theano10
 def test_without_repairs_the_import_is_refused(sandbox):
-    code = "import gpuguard; gpuguard.configure(repairs=False, predict=True)\nfrom theano.sandbox import cuda"
+    code = UNREPAIRED + "from theano.sandbox import cuda"
     assert_stops(sandbox.python(code, flags="blas.ldflags="), "BackendError", "script.py:2", "leave `repairs` on")
 
 
@@ -139,6 +139,7 @@ def test_under_warn_or_allow_a_refusal_is_a_plain_import_error_and_a_try_hears_n
     assert result.err.count("error[old-backend-import]") == result.err.count("script.py:7 ") == warnings
 
 
+@pytest.mark.core
 def test_a_program_with_no_old_name_loads_none_of_their_code(sandbox):
     code = """
         import sys

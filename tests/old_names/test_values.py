@@ -7,13 +7,13 @@ import pytest
 import scipy.signal
 import theano
 import theano.tensor as T
-from sandbox import PRELUDE, assert_stops
+from sandbox import PRELUDE, UNREPAIRED, assert_stops
 from theano.tensor.nnet import conv
 
 import gpuguard
 
 SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "against_scipy.py")
-FAMILIES = "convolutions transposed correlations legacy pooling normalising transfers layers".split()
+FAMILIES = "convolutions transposed correlations legacy normalising transfers pooling layers".split()
 pytestmark = [pytest.mark.theano10, pytest.mark.filterwarnings("ignore:theano.tensor.nnet.conv.conv2d")]
 
 
@@ -21,11 +21,14 @@ def assert_agrees(result):
     assert result.status == 0 and result.out.startswith("compared ") and int(result.out.split()[1]) > 0, result
 
 
-@pytest.mark.core
 def test_under_prediction(sandbox):
-    can_pool = np.lib.NumpyVersion(np.__version__) < "1.23.0"  # after that, Theano's Python code for it fails
-    families = [each for each in FAMILIES if can_pool or each not in ("pooling", "layers")]
-    assert_agrees(sandbox.run(SCRIPT, *families, GPUGUARD_PREDICT=1))
+    assert_agrees(sandbox.run(SCRIPT, *FAMILIES[:-2], GPUGUARD_PREDICT=1))
+
+
+@pytest.mark.core
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "1.23.0", reason="Theano's Python code for pooling fails")
+def test_what_pools_under_prediction(sandbox):
+    assert_agrees(sandbox.run(SCRIPT, *FAMILIES[-2:], GPUGUARD_PREDICT=1))
 
 
 @pytest.mark.cuda
@@ -58,7 +61,6 @@ def test_without_repairs_the_legacy_convolution_is_a_finding_whose_help_is_true(
         print(gpuguard.predict([x], T.nnet.conv2d(x, k)).ok)
         theano.function([x], T.nnet.conv.conv2d(x, k), theano.Mode("py", "fast_run"))
     """
-    start = "import gpuguard; gpuguard.configure(repairs=False, predict=True)\n"
-    result = sandbox.python(start, PRELUDE, code, flags="blas.ldflags=")
+    result = sandbox.python(UNREPAIRED, PRELUDE, code, flags="blas.ldflags=")
     assert result.out == "True\n"
     assert_stops(result, "CpuFallbackError", "ConvOp", "use `theano.tensor.nnet.conv2d`")
