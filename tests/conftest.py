@@ -54,6 +54,13 @@ def sandbox(tmp_path):
     return Sandbox(tmp_path)
 
 
+@pytest.fixture(params=["this", pytest.param("python27", marks=pytest.mark.python27)])
+def each_python(request, sandbox):
+    """Runs the test again with Python 2.7 in the sandbox."""
+    if request.param == "python27":
+        sandbox.interpreter = os.environ["GPUGUARD_TEST_PYTHON27"]
+
+
 @pytest.fixture
 def device(sandbox):
     return sandbox.on_device()

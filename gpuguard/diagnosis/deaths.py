@@ -58,8 +58,9 @@ def _fit(finding: Finding, file: str) -> None:
         finding.help = f"{pin[0]} pins a commit, and a later one may break the program:\n" + INSTALL_LASAGNE % pin[1]
     if finding.help.endswith(" FILE"):
         finding.help = finding.help[: -len("FILE")] + shell_quote(file)
-    for reason in (start.failure or start.cpu_reason)[:1] if finding.message == NO_GPU_FOR_PICKLE else ():
-        finding.why = reason.message + (f": {reason.why}" if reason.why else "")
+    reasons = start.failure or start.cpu_reason
+    if reasons and finding.message == NO_GPU_FOR_PICKLE:
+        finding.why = reasons[0].message + (f": {reasons[0].why}" if reasons[0].why else "")
 
 
 def _pinned_lasagne(file: str) -> Optional[Tuple[str, str]]:

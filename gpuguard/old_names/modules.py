@@ -15,11 +15,13 @@ _built: Dict[str, "_OldModule"] = {}
 
 class _OldModule(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
-        sources, whole_name = _sources(self.__name__), f"{self.__name__}.{name}"
         if name == "__all__":
-            return sorted(set(sources) | {each for each in _moved_names(self.__name__) if each[0] != "_"})
+            return sorted(
+                set(_sources(self.__name__)) | {each for each in _moved_names(self.__name__) if each[0] != "_"}
+            )
         if name.startswith("__"):
             raise AttributeError(name)
+        sources, whole_name = _sources(self.__name__), f"{self.__name__}.{name}"
         use = fallbacks.how_name_is_used(name)
         if use == fallbacks.UNPICKLED:
             from . import pickles
@@ -42,10 +44,12 @@ def find(name: str, or_empty: bool = False) -> Optional[Any]:
     moved = _moved(name)
     if moved and moved.__name__.startswith("six"):
         return moved
-    if name not in _built and (name in MODULES or moved or or_empty):
+    if not (name in MODULES or moved or or_empty):
+        return None
+    if name not in _built:
         _built[name] = _OldModule(name)
         _built[name].__path__ = []
-    return _built.get(name) if name in MODULES or moved or or_empty else None
+    return _built[name]
 
 
 def lend(patches: Patches, name: str, module: Any) -> None:

@@ -23,7 +23,7 @@ def update(node: Any) -> None:
     elif isinstance(op, (T.MaxAndArgmax, T.Argmax)):  # the axes were an input
         axes = node.inputs.pop().data
         node.op = type(op)(list(range(node.inputs[0].ndim)) if axes is None else axes.ravel().tolist())
-    elif hasattr(op, "ds"):  # and the window of a pooling was not
+    else:  # and the window of a pooling was not
         node.inputs += [T.as_tensor_variable(each) for each in (op.ds, op.st, op.padding)]
         node.op = (
             type(op)(op.ignore_border) if type(op).__name__ == "MaxPoolGrad" else type(op)(op.ignore_border, op.mode)

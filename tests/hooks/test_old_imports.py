@@ -1,11 +1,7 @@
 """When an old name is supplied, and when its import fails as it would without gpuguard."""
 
-import os
-
 import pytest
 from sandbox import CLEAN, PLAIN_CLEAN, PRELUDE, UNREPAIRED, assert_stops
-
-PYTHONS = [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)]
 
 # Each of these works without gpuguard, by its fallback.
 GUARDED = """
@@ -98,9 +94,7 @@ except Exception:
 
 @pytest.mark.core
 @pytest.mark.theano10
-@pytest.mark.parametrize("python", PYTHONS)
-def test_an_import_is_supplied_unless_the_program_would_go_on_without_it(sandbox, python):
-    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+def test_an_import_is_supplied_unless_the_program_would_go_on_without_it(sandbox, each_python):
     sandbox.write("helper.py", "from theano.sandbox import cuda")
     sandbox.write("pylearn2/__init__.py", "")
     sandbox.write("pylearn2/space.py", "from theano.sandbox.cuda.type import CudaNdarrayType")

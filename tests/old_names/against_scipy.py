@@ -99,28 +99,12 @@ def each(*choices):
 
 
 def convolutions():
-    @each(BORDERS, STRIDES, MODES)
-    def forward(*options):
-        compare(
-            "dnn_conv",
-            options,
-            lambda x, k: dnn.dnn_conv(x, k, *options),
-            lambda x, k: convolved(x, k, *options),
-            IMAGES,
-            FILTERS,
-        )
+    def forward(name, shapes, *options):
+        supplied = getattr(dnn, name)
+        compare(name, options, lambda x, k: supplied(x, k, *options), lambda x, k: convolved(x, k, *options), *shapes)
 
-    @each(["valid", "full", (1, 0, 1)], [(1, 1, 1), (2, 1, 2)], MODES[:1])
-    def in_volumes(*options):
-        compare(
-            "dnn_conv3d",
-            options,
-            lambda x, k: dnn.dnn_conv3d(x, k, *options),
-            lambda x, k: convolved(x, k, *options),
-            VOLUMES,
-            CUBES,
-        )
-
+    each(["dnn_conv"], [(IMAGES, FILTERS)], BORDERS, STRIDES, MODES)(forward)
+    each(["dnn_conv3d"], [(VOLUMES, CUBES)], ["valid", "full", (1, 0, 1)], [(1, 1, 1), (2, 1, 2)], MODES[:1])(forward)
     compare("dnn_conv", "defaults", dnn.dnn_conv, lambda x, k: convolved(x, k, 0, (1, 1), "conv"), IMAGES, FILTERS)
     compare(
         "dnn_conv3d", "defaults", dnn.dnn_conv3d, lambda x, k: convolved(x, k, 0, (1, 1, 1), "conv"), VOLUMES, CUBES

@@ -99,9 +99,7 @@ print("loaded")
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("python", [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)])
-def test_under_prediction(sandbox, python):
-    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+def test_under_prediction(sandbox, each_python):
     can_pool = np.lib.NumpyVersion(np.__version__) < "1.23.0"  # after that, Theano's Python code for it fails
     graphs = [GRAPHS, CONVOLUTIONS, OLDER_OPS] if can_pool else [GRAPHS]
     result = sandbox.python(PRELUDE, OPENING, WEIGHTS, *graphs, SAVE, GPUGUARD_PREDICT=1)

@@ -1,12 +1,9 @@
 """The whole table, what programs ask of the device, and the names that have no equivalent."""
 
-import os
-
 import pytest
 from sandbox import DEVICE, PRELUDE, assert_stops
 
 pytestmark = pytest.mark.theano10
-PYTHONS = [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)]
 
 WHOLE_TABLE = """
     import importlib, pickle, sys
@@ -50,9 +47,7 @@ WHOLE_TABLE = """
 """
 
 
-@pytest.mark.parametrize("python", PYTHONS)
-def test_every_row_loads_and_no_pickle_of_it_names_gpuguard(sandbox, python):
-    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+def test_every_row_loads_and_no_pickle_of_it_names_gpuguard(sandbox, each_python):
     result = sandbox.python(PRELUDE, WHOLE_TABLE, GPUGUARD_PREDICT=1)
     assert result.text == "MRG_RandomStreams\n", result
 
@@ -96,9 +91,7 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize("python", PYTHONS)
-def test_a_name_with_no_equivalent_gets_the_users_line_and_its_own_message(sandbox, python):
-    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+def test_a_name_with_no_equivalent_gets_the_users_line_and_its_own_message(sandbox, each_python):
     for package in ("pylearn2", "pylearn2/sandbox", "pylearn2/sandbox/cuda_convnet"):
         sandbox.write(f"site-packages/{package}/__init__.py", "")
     sandbox.write("site-packages/pylearn2/sandbox/cuda_convnet/pool.py", "from theano.sandbox.cuda import GpuOp")

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 pytestmark = pytest.mark.core
@@ -28,9 +26,7 @@ HOOKS = """
 """
 
 
-@pytest.mark.parametrize("python", [None, pytest.param("GPUGUARD_TEST_PYTHON27", marks=pytest.mark.python27)])
-def test_handlers_chain_and_a_module_can_be_provided(sandbox, python):
-    sandbox.interpreter = os.environ[python] if python else sandbox.interpreter
+def test_handlers_chain_and_a_module_can_be_provided(sandbox, each_python):
     sandbox.write("real/__init__.py", "import sys; sys.stdout.write('real ')")
     result = sandbox.python(HOOKS)
     assert result.text == "<first <second real second> first> <first <second second> first> gone", result
