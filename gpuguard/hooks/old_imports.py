@@ -18,11 +18,11 @@ from ..support.files import text_of
 from ..support.patching import Patches
 
 _OLD_BACKEND = "theano.sandbox.cuda"
+_NEVER_SUPPLIED = ["theano.misc." + name for name in ("pycuda_init", "pycuda_utils", "gnumpy_utils", "cudamat_utils")]
+_NEVER_SUPPLIED += ["theano.tensor.nnet." + name for name in ("Conv3D", "ConvGrad3D", "ConvTransp3D")]
 _GONE_SINCE = {
     (0, 9): ["theano.tensor.signal.downsample", "theano.compat.python2x"],
-    (1, 0): [_OLD_BACKEND, "theano.sandbox.gpuarray", "theano.compat.six"]
-    + ["theano.misc." + name for name in ("pycuda_init", "pycuda_utils", "gnumpy_utils", "cudamat_utils")]
-    + ["theano.tensor.nnet." + name for name in ("Conv3D", "ConvGrad3D", "ConvTransp3D")],
+    (1, 0): [_OLD_BACKEND, "theano.sandbox.gpuarray", "theano.compat.six"] + _NEVER_SUPPLIED,
 }
 _LASAGNES_LAYERS = ("lasagne.layers.dnn", "lasagne.layers.corrmm", "lasagne.layers.cuda_convnet")
 # These cannot be imported at all without an old name, so a `try` around them is about something else.
@@ -51,7 +51,8 @@ def _provide(name: str) -> Optional[Callable[[], Any]]:
         return functools.partial(_supply, name, is_pickled)
     if name == _OLD_BACKEND:  # Theano's own stub would raise a `SkipTest`
         return functools.partial(_withhold, name)
-    _say_withheld(name)
+    if name not in _NEVER_SUPPLIED:
+        _say_withheld(name)
     return None
 
 

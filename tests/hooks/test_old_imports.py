@@ -106,6 +106,7 @@ def test_an_import_is_supplied_unless_the_program_would_go_on_without_it(sandbox
 def test_a_run_notes_the_guarded_import_once_and_its_help_is_true(sandbox):
     guarded = "for _ in 1, 2:\n    try:\n        from lasagne.layers.dnn import Conv2DDNNLayer\n"
     guarded += "    except ImportError:\n        print('fallback')\n"
+    guarded += "try:\n    import theano.misc.pycuda_init\nexcept ModuleNotFoundError:\n    pass\n"  # never supplied
     result = sandbox.guarded(PLAIN_CLEAN + guarded, "--predict")
     assert (result.status, result.out) == (0, "fallback\n" * 2) and "no errors or warnings" in result.err, result
     assert result.err.count("note[old-backend-import]") == result.err.count("train.py:7") == 1
