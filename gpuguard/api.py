@@ -154,7 +154,6 @@ def predict(*args: Any, cudnn: Optional[bool] = None, **kwargs: Any) -> Report:
 
     if this_process.unpredictable():
         raise enforcement.refusal(Report(this_process.unpredictable(), checked=False, predicted=True))
-    kwargs.pop("cudnn", None)  # the converter to Python 2 leaves it there
     place, source = frames.caller(), optimiser.signature(args, kwargs)
     origin = origins.Origin(origins.name_of(kwargs.get("name"), place), place, source, None)
     return reports.predict(origin, settings.current(settings.layer(cudnn=cudnn)))

@@ -34,6 +34,15 @@ class Prepare(ast.NodeTransformer):
             raise SystemExit(f"line {node.lineno}: an f-string with a literal brace cannot be lowered")
         return node
 
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        """It reads a keyword-only argument from `**kwargs`, and leaves it there."""
+        self.generic_visit(node)
+        if node.args.kwarg:
+            for argument in node.args.kwonlyargs:
+                removal = ast.parse(f"{node.args.kwarg.arg}.pop({argument.arg!r}, None)").body[0]
+                node.body.insert(int(ast.get_docstring(node) is not None), removal)
+        return node
+
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
         """In Python 2 its variable leaks into the function. A generator's does not."""
         self.generic_visit(node)
