@@ -37,7 +37,7 @@ def started() -> Optional[Backend]:
     if start_record.read().theano is None or start_record.read().failure:
         return None
     old = sys.modules.get("theano.sandbox.cuda")  # the one that gpuguard supplies has no file
-    if old and hasattr(old, "__file__") and getattr(old, "cuda_enabled", False) and old.use.device_number is not None:
+    if old and "__file__" in vars(old) and getattr(old, "cuda_enabled", False) and old.use.device_number is not None:
         return Backend(OLD, f"gpu{old.use.device_number}", native(old.active_device_name()))
     if contexts() and passes.is_tagged("gpuarray_opt", "fast_run"):
         models = sorted({native(context.devname).strip() for context in contexts().values()})

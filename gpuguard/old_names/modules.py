@@ -7,7 +7,7 @@ from typing import Any, Dict, Optional
 
 from ..support import fallbacks
 from ..support.patching import Patches
-from . import refusals
+from . import refusals, table
 from .table import MODULES, MOVED
 
 _built: Dict[str, "_OldModule"] = {}
@@ -19,6 +19,8 @@ class _OldModule(types.ModuleType):
             return sorted(
                 set(_sources(self.__name__)) | {each for each in _moved_names(self.__name__) if each[0] != "_"}
             )
+        if name == "__file__":  # not in `vars`, by which the real old backend is known
+            return table.__file__
         if name.startswith("__"):
             raise AttributeError(name)
         sources, whole_name = _sources(self.__name__), f"{self.__name__}.{name}"

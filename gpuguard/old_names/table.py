@@ -20,7 +20,7 @@ MODULES: Dict[str, Names] = {
         ".streams": "CURAND_RandomStreams",
         "theano": "float32_shared_constructor=shared shared_constructor=shared",
     },
-    "theano.sandbox.cuda.basic_ops": {".arrays": _TRANSFERS},
+    "theano.sandbox.cuda.basic_ops": {".arrays": _TRANSFERS, "theano.sandbox.cuda": "cuda_ndarray"},
     "theano.sandbox.cuda.blas": {
         ".arrays": _TRANSFERS,
         ".correlations": "GpuCorrMM GpuCorrMM_gradInputs GpuCorrMM_gradWeights GpuCorr3dMM",

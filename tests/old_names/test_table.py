@@ -6,16 +6,18 @@ from sandbox import DEVICE, PRELUDE, assert_stops
 pytestmark = pytest.mark.theano10
 
 WHOLE_TABLE = """
-    import importlib, pickle, sys
+    import importlib, inspect, os, pickle, sys
     from gpuguard.old_names.table import MODULES, MOVED
 
     count = 0
     for name in sorted(MODULES) + sorted(MOVED):
         module = importlib.import_module(name)
-        assert module is sys.modules[name] is eval(name), name
+        assert module is sys.modules[name] is eval(name) and os.path.isfile(module.__file__), name
         exec("from %s import *" % name, {})
         for row in " ".join(MODULES.get(name, {}).values()).split():
             value, count = getattr(module, row.split("=")[0]), count + 1
+            if inspect.ismodule(value):
+                continue
             assert callable(value) or isinstance(value, int), row
             assert b"gpuguard" not in pickle.dumps(value, 2) and pickle.loads(pickle.dumps(value, 2)) == value, row
     assert count > 100 and theano.sandbox.gpuarray.type.GpuArrayType is theano.gpuarray.GpuArrayType
@@ -25,6 +27,7 @@ WHOLE_TABLE = """
     from theano.sandbox import cuda
     assert cuda.cuda_available and cuda.cuda_enabled and cuda.dnn.dnn_available() and cuda.use.device_number == 0
     assert cuda.use("gpu1") is None and cuda.mem_info()[1] > 0 and cuda.dnn.version() >= (5000, 5000)
+    assert cuda.basic_ops.cuda_ndarray.cuda_ndarray.mem_info() == cuda.mem_info()
     assert cuda.synchronize() is None and not hasattr(
         cuda,
         "GpuGemm",
@@ -91,13 +94,54 @@ REFUSED = [
 ]
 
 
-def test_a_name_with_no_equivalent_gets_the_users_line_and_its_own_message(sandbox, each_python):
+SUBCLASSES = """
+from theano.sandbox import cuda
+from theano.tensor.signal.downsample import DownsampleFactorMax
+
+def reversed_grad(inputs, gradients):
+    return [-T.ones_like(inputs[0]) * gradients[0].sum()]
+
+for base, arguments, method in [
+    (DownsampleFactorMax, [(2, 2)], "grad"),
+    (cuda.dnn.GpuDnnPoolGrad, [], "perform"),
+    (cuda.basic_ops.GpuContiguous, [], "make_node"),
+    (cuda.blas.GpuCorrMM, [], "grad"),
+    (cuda.CURAND_RandomStreams, [1], "uniform"),
+]:
+    Own = type("Own", (base,), {method: lambda self, *args: None, "__module__": __name__})
+    try:
+        type("Child", (Own,), {})(*arguments)
+    except gpuguard.BackendError as error:
+        (finding,) = error.report.findings
+        assert "`Child` defines `%s`" % method in finding.message and "(*arguments)" in finding.source, error
+    else:
+        print("ignored", base, method)
+
+class Halving(DownsampleFactorMax):
+    def __init__(self):
+        DownsampleFactorMax.__init__(self, self.window())
+    def window(self):
+        return 2, 2
+
+x = T.ftensor4()
+cured = theano.OpFromGraph([x], [Halving()(x)], inline=True, grad_overrides=reversed_grad)(x)
+gradient = T.grad(cured.sum(), x)
+assert not gpuguard.predict([x], [cured, gradient]).findings
+with gpuguard.guard(level="off"):
+    values = theano.function([x], [cured, gradient])(np.arange(4, dtype="float32").reshape(1, 1, 2, 2))
+assert values[0].ravel().tolist() == [3] and values[1].ravel().tolist() == [-1] * 4
+"""
+
+
+def test_a_name_or_a_subclass_with_no_equivalent_gets_the_users_line_and_its_own_message(sandbox, each_python):
     for package in ("pylearn2", "pylearn2/sandbox", "pylearn2/sandbox/cuda_convnet"):
         sandbox.write(f"site-packages/{package}/__init__.py", "")
     sandbox.write("site-packages/pylearn2/sandbox/cuda_convnet/pool.py", "from theano.sandbox.cuda import GpuOp")
     sandbox.add_to_path("PYTHONPATH", sandbox.folder / "site-packages")
     told = "except gpuguard.BackendError as error:\n    print(error.report.findings[0].to_dict())\n"
-    result = sandbox.python(PRELUDE, *[f"try:\n    {row[0]}\n{told}" for row in REFUSED], GPUGUARD_PREDICT=1)
-    assert len(result.out.splitlines()) == len(REFUSED), result
+    result = sandbox.python(
+        PRELUDE, *[f"try:\n    {row[0]}\n{told}" for row in REFUSED], SUBCLASSES, GPUGUARD_PREDICT=1
+    )
+    assert (result.status, len(result.out.splitlines())) == (0, len(REFUSED)), result
     for said, (statement, name, words) in zip(result.out.splitlines(), REFUSED):
         assert statement in said and f"`{name}` does not exist" in said and words in said
