@@ -89,7 +89,7 @@ def _say_withheld(name: str) -> Finding:
 def _withhold(name: str) -> None:
     from ..old_names import refusals
 
-    refusals.fail(_say_withheld(name), ImportError)
+    refusals.fail(_say_withheld(name), ImportError if PY2 else ModuleNotFoundError)
 
 
 def _import_layers(name: str, load: imports.Load) -> None:

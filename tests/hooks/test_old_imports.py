@@ -53,6 +53,11 @@ if sys.version_info[0] > 2:
     with contextlib.suppress(ImportError):
         import theano.tensor.signal.downsample
         print("suppressed")
+    try:
+        import theano.sandbox.cuda
+        print("by the narrower kind")
+    except ModuleNotFoundError:
+        pass
 exec("try:\\n    import theano.sandbox.cuda\\n    print('without source')\\nexcept ImportError:\\n    pass")
 try:
     import lasagne
