@@ -52,6 +52,7 @@ _LASAGNE = ("0.1, the only release on PyPI, lacks it",
             "if the project pins a commit, as in its requirements.txt, write that in place of `master`:\n"
             + INSTALL_LASAGNE % "master")
 _OLD_PYTHON = "on Python 3.7 or older, such as that of `make gpu`: "
+USE_CONV3D = "use `theano.tensor.nnet.conv3d` with `filter_flip=False`; its channels come second, not last"
 NO_GPU_FOR_PICKLE = "this pickle holds GPU arrays, and no GPU was started"
 NEWER_LASAGNE = [
     Pattern("unsupported-stack", ERROR,
@@ -98,8 +99,7 @@ DEATHS = NEWER_LASAGNE + [
             r"in load_newobj.{0,200}class \w+ has no attribute '__new__'",
             "this pickle was written by a newer Python", "", "load it on the Python that wrote it"),
     Pattern("old-backend-import", ERROR, ("nnet", "(cannot import name '?|has no attribute ')conv3D"),
-            "Theano 1.0 removed `nnet.conv3D`", "",
-            "use `theano.tensor.nnet.conv3d` with `filter_flip=False`; its channels come second, not last"),
+            "Theano 1.0 removed `nnet.conv3D`", "", USE_CONV3D),
     Pattern("gpu-pickle", ERROR, "in GpuArray_unpickler.{0,600}(ContextNotDefined|Cannot unpickle GpuArray)",
             NO_GPU_FOR_PICKLE, "the new backend puts them back on the GPU as they are loaded",
             "load it with `device=cuda` on a machine with a GPU; or, only to read the values, set\n"

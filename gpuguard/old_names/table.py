@@ -2,6 +2,8 @@
 
 from typing import Dict, List, Tuple
 
+from ..diagnosis.log_patterns import USE_CONV3D
+
 # Each old module lists its names by the module that holds them now. `old=new` renames one, and `old=new()` computes it.
 Names = Dict[str, str]
 
@@ -70,8 +72,7 @@ NO_EQUIVALENT: List[Tuple[str, str, str]] = [
      "write that work with Theano's ops, or as a kernel of a `theano.gpuarray.basic_ops.GpuKernelBase`"),
     (r"\.(GpuOp|nvcc_compiler|register_opt)\b", "it serves ops whose CUDA code is written for the old backend's arrays",
      "write the op with Theano's own, or port its kernel to `theano.gpuarray.basic_ops.GpuKernelBase`"),
-    (r"\.Conv(Grad|Transp)?3D\b", "Theano 1.0 removed its first 3-D convolution",
-     "use `theano.tensor.nnet.conv3d` with `filter_flip=False`; its channels come second, not last"),
+    (r"\.Conv(Grad|Transp)?3D\b", "Theano 1.0 removed its first 3-D convolution", USE_CONV3D),
     (r"\.downsample\.", "gpuguard supplies only part of that module",
      "use `theano.tensor.signal.pool.pool_2d`, and `theano.grad` for its gradient"),
     (r"^theano\.compat\.", "gpuguard supplies only part of that module", "take it from Python's own library"),

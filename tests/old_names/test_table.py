@@ -6,7 +6,7 @@ from sandbox import DEVICE, PRELUDE, assert_stops
 pytestmark = pytest.mark.theano10
 
 WHOLE_TABLE = """
-    import importlib, inspect, os, pickle, sys
+    import importlib, os, pickle, sys
     from gpuguard.old_names.table import MODULES, MOVED
 
     count = 0
@@ -16,7 +16,7 @@ WHOLE_TABLE = """
         exec("from %s import *" % name, {})
         for row in " ".join(MODULES.get(name, {}).values()).split():
             value, count = getattr(module, row.split("=")[0]), count + 1
-            if inspect.ismodule(value):
+            if value is theano.sandbox.cuda.cuda_ndarray:
                 continue
             assert callable(value) or isinstance(value, int), row
             assert b"gpuguard" not in pickle.dumps(value, 2) and pickle.loads(pickle.dumps(value, 2)) == value, row
