@@ -21,6 +21,7 @@ def pytest_addoption(parser: Any) -> None:
     )
     group.addoption("--gpuguard-all", action="store_true", help="guard every test, with or without the fixture")
     group.addoption("--gpuguard-cudnn", action="store_true", help="predict for a GPU with cuDNN")
+    group.addoption("--gpuguard-move", action="store_true", help="rewrite CPU fallbacks for the GPU, in guarded tests")
 
 
 def pytest_configure(config: Any) -> None:
@@ -162,7 +163,7 @@ def gpu_guard(request: Any) -> Iterator[GpuGuard]:
         for each in marker.args
         for entry in settings.layer(allow=each)["allow"]
     ]
-    layer = settings.layer(allow=allow, cudnn=option.gpuguard_cudnn or None)
+    layer = settings.layer(allow=allow, cudnn=option.gpuguard_cudnn or None, move=option.gpuguard_move or None)
     always = option.gpuguard == "predict" or settings.current({}).predict is True
     layer["predict"] = option.gpuguard != "require" and (always or settings.WITHOUT_GPU)
     guard = request.node._gpu_guard = GpuGuard()

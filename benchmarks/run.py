@@ -17,6 +17,8 @@ from statistics import median
 HERE = os.path.dirname(os.path.abspath(__file__))
 COMPILED_MODELS = ["bigru_conv_attention", "cnn"]
 NETWORKS = ["mnist", "cifar", "dcgan"]
+MOVED_STEPS = "embedding embedding_3d embedding_vector picking dropout normal integers multinomial one_hot assignment"
+MOVED_STEPS += " mask any prod bias_sum mixed_dot diff fill_diagonal argmax softmax"
 CUBLAS = "optimizer_excluding=conv_dnn"
 METHODS = ["assert_no_cpu_op=raise", "the same, with its optimisation included", "any host Elemwise", "gpuguard"]
 
@@ -183,6 +185,20 @@ def convolutions(bench):
         print(f"geometric mean over PyTorch, without TF32: {product ** (1 / len(NETWORKS)):.3f}", flush=True)
 
 
+def moves(bench):
+    def started(step):
+        flags = bench.on_device + ",dnn.enabled=False" * (step in ("argmax", "softmax"))
+        command, environment = [sys.executable, os.path.join(HERE, "moves.py"), step], bench.environment(step, flags)
+        process = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process.stdout.readline()
+        return process
+
+    for step, process in list(zip(MOVED_STEPS.split(), bench.pool.map(started, MOVED_STEPS.split()))):
+        for size, forms in zip(("large", "small"), json.loads(process.communicate(b"\n")[0].decode())):
+            times = [f"{form} {median(ms):.3f} ms ({min(ms):.3f} to {max(ms):.3f})" for form, ms in forms.items()]
+            print(f"{step}, {size}: {'; '.join(times)}", flush=True)
+
+
 def cold(bench):
     """Each has a cache of its own. gpuguard's compiles have the machine to themselves."""
     plain = {
@@ -207,7 +223,7 @@ def warm(bench):
 
 
 ANYWHERE = [imports, run, frames, walk, doctor]
-ON_GPU = [start, nans, profile, convolutions]
+ON_GPU = [start, nans, profile, convolutions, moves]
 
 
 def main():

@@ -20,6 +20,7 @@ def configure(
     cudnn: Optional[bool] = None,
     nans: Optional[bool] = None,
     tf32: Optional[bool] = None,
+    move: Optional[bool] = None,
 ) -> None:
     """Change settings for the whole process. An option that is left out keeps its value.
 
@@ -35,12 +36,14 @@ def configure(
     :param cudnn: whether a prediction assumes cuDNN. By default only if the program asks for it.
     :param nans: check each call for NaNs and infinities.
     :param tf32: let cuDNN 8 or newer round float32 to TF32 in the convolutions that are compiled from now on.
+    :param move: rewrite work that Theano leaves on the CPU into ops that it has for the GPU. Random streams then draw
+        other numbers, and old names are also supplied to an import within a ``try``.
     """
     from .diagnosis import this_process
     from .policy import enforcement, settings
     from .prediction import pretence
 
-    options = settings.layer(device=device, backend=backend, repairs=repairs)
+    options = settings.layer(device=device, backend=backend, repairs=repairs, move=move)
     options.update(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans, tf32=tf32))
     if this_process.set_too_late(options):
         raise enforcement.refusal(Report(this_process.set_too_late(options), checked=False))
@@ -94,6 +97,7 @@ def guard(
     predict: Optional[bool] = None,
     cudnn: Optional[bool] = None,
     nans: Optional[bool] = None,
+    move: Optional[bool] = None,
 ) -> Any:
     """Guard the compiles in a function or a ``with`` block, in this thread, with the options of :func:`configure`.
 
@@ -102,7 +106,7 @@ def guard(
     """
     from .policy import settings
 
-    scope = _Guard(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans))
+    scope = _Guard(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans, move=move))
     return scope if build is None else scope(build)
 
 
@@ -128,6 +132,8 @@ def inspect(fn: Any) -> Report:
         if origin.predicted_with is None:
             return Report(this_process.why_on_cpu(), checked=False, function=origin.name)
         options = options._replace(predict=True, cudnn=origin.predicted_with.cudnn)
+    if origin.predicted_with:
+        options = options._replace(move=origin.predicted_with.move)
     return compiles.report_on(fn, options)
 
 
@@ -140,10 +146,11 @@ def check(fn: Any) -> Report:
     return report
 
 
-def predict(*args: Any, cudnn: Optional[bool] = None, **kwargs: Any) -> Report:
+def predict(*args: Any, cudnn: Optional[bool] = None, move: Optional[bool] = None, **kwargs: Any) -> Report:
     """The :class:`Report` that a CUDA GPU would give for ``theano.function(*args, **kwargs)``.
 
-    It needs no GPU and links nothing. It assumes no cuDNN unless ``cudnn``, here or in the settings, says so.
+    It needs no GPU and links nothing. It assumes no cuDNN unless ``cudnn``, here or in the settings, says so;
+    ``move`` is read likewise.
     It raises :class:`BackendError` where the old backend is in use, which cannot be predicted.
     """
     from .diagnosis import this_process
@@ -156,7 +163,7 @@ def predict(*args: Any, cudnn: Optional[bool] = None, **kwargs: Any) -> Report:
         raise enforcement.refusal(Report(this_process.unpredictable(), checked=False, predicted=True))
     place, source = frames.caller(), optimiser.signature(args, kwargs)
     origin = origins.Origin(origins.name_of(kwargs.get("name"), place), place, source, None)
-    return reports.predict(origin, settings.current(settings.layer(cudnn=cudnn)))
+    return reports.predict(origin, settings.current(settings.layer(cudnn=cudnn, move=move)))
 
 
 def profile(fn: Any, *args: Any, **kwargs: Any) -> Report:

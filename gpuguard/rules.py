@@ -63,6 +63,7 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("cpu-op", _FALLBACK, "A connected stretch of work on array data runs on the CPU."),
     ("label-op", _FALLBACK, "`argmax`, comparing or counting labels, or picking by label runs on the CPU, "
                             "outside any loop."),
+    ("slow-gpu-op", _FALLBACK, "An op on GPU arrays loops or computes on the host."),
     ("host-parameter", _FALLBACK, "A shared variable lives on the host and is copied to the GPU on each call."),
     ("fastmath-pow", _FALLBACK, "Under the old backend's fastmath, `pow` of a negative base is NaN."),
     ("host-copy", _FALLBACK, "An inner graph runs on the GPU, but its arguments travel through the host."),
@@ -72,6 +73,7 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("small-graph", _OTHER, "The work of one call is too small to gain from a GPU."),
     ("backend-switched", _BACKEND, "The device's name asks for a backend that cannot work here; the other was taken."),
     ("repair", _BACKEND, "gpuguard repaired something, in this process only."),
+    ("moved", _OTHER, "`move=True` rewrote an op for the GPU, or supplied an import within a `try`."),
     ("unused-toolkit", _OTHER, "Another CUDA toolkit is installed, and is not used."),
     ("harmless", _OTHER, "A line of a log looks alarming and is not."),
     ("unrecognised", _OTHER, "A log holds nothing that gpuguard knows."),

@@ -1,8 +1,18 @@
 """GPU variables, inner graphs and linkers, in every Theano."""
 
-from typing import Any, List, Optional, Tuple
+from typing import Any, Dict, List, Optional, Tuple
 
 GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
+_COMPUTING = {"perform", "c_code", "make_thunk", "impl"}
+_kinds: Dict[type, str] = {}
+
+
+def kind_of(op: Any) -> str:
+    """The name of its class, if Theano's code computes it. Another op may bear the same name, and do anything."""
+    if type(op) not in _kinds:
+        others = [each for each in type(op).__mro__ if not each.__module__.startswith("theano.")]
+        _kinds[type(op)] = "" if any(_COMPUTING & set(vars(each)) for each in others) else type(op).__name__
+    return _kinds[type(op)]
 
 
 def is_gpu_type(variable_type: Any) -> bool:

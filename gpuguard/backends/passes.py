@@ -11,7 +11,12 @@ _NEW = [("gpuarray_opt", "fast_run"), ("gpuarray_opt", "fast_compile"), ("gpua_s
 _OLD = [("gpu_opt", "fast_run"), ("gpu_opt", "fast_compile"), ("gpu_after_fusion", "fast_run")]
 _OLD += [("gpu_scanOp_make_inplace", "fast_run")]
 
-BEFORE, AFTER = -1, 10
+BEFORE, LAST_BEFORE, AFTER = -1, -0.75, 10
+
+
+def are_newest() -> bool:
+    """Those of Theano 1.0, the first to move integers."""
+    return hasattr(sys.modules["theano"].tensor, "AdvancedBooleanSubtensor")
 
 
 def is_tagged(name: str, tag: str) -> bool:
@@ -42,10 +47,14 @@ def add(patches: Patches, name: str, local_optimizer: Any) -> None:
 
 def add_once(patches: Patches, name: str, local_optimizer: Any, position: int) -> None:
     """Run it once on each node, `BEFORE` or `AFTER` those passes."""
-    once = sys.modules["theano.tensor.opt"].in2out(local_optimizer, ignore_newtrees=True)
-    database = sys.modules["theano.gpuarray.opt"].gpu_seqopt
+    add_whole(patches, name, sys.modules["theano.tensor.opt"].in2out(local_optimizer, ignore_newtrees=True), position)
+
+
+def add_whole(patches: Patches, name: str, optimizer: Any, position: float, database: Any = None) -> None:
+    """A pass over the whole graph, at that position among those passes or in another `database`."""
+    database = database or sys.modules["theano.gpuarray.opt"].gpu_seqopt
     patches.set(database, "__position__", dict(database.__position__))
-    _register(patches, database, name, once, position)
+    _register(patches, database, name, optimizer, position)
 
 
 def _register(patches: Patches, database: Any, name: str, *pass_and_position: Any) -> None:

@@ -29,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--level", choices=settings.LEVELS, help="what raises; by default errors do")
     purpose = "accept an op, a rule or file.py:line; repeat it, or separate entries by commas"
     run.add_argument("--allow", action="append", metavar="ENTRY", help=purpose)
+    _switch(run, "move", "rewrite CPU fallbacks for the GPU; random streams then draw other numbers")
     _switch(run, "predict", "run on the CPU, and judge as a CUDA GPU would place the work")
     _switch(run, "cudnn", "predict for a GPU with cuDNN")
     _switch(run, "nans", "check each call for NaNs and infinities")

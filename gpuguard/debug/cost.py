@@ -123,7 +123,7 @@ def _report(
     }
     blamed: Set[Any] = set()
     for finding, nodes in judgement.nodes_of.items():
-        if finding.rule != "fastmath-pow":
+        if finding.rule not in ("fastmath-pow", "moved"):
             own = {node.source for node in _with_copies(nodes, place) if node.inner is None} - blamed
             finding.share = sum(seconds.get(source, 0.0) for source in own) / total if total else 0.0
             blamed |= own

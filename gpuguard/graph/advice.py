@@ -1,10 +1,13 @@
 """Why an op is on the host, and the cure: the first row of the table that fits."""
 
+import sys
 from typing import Any, Callable, List, Optional, Tuple
 
-from ..backends import cudnn
+from ..backends import cudnn, passes
 from ..backends.devices import OLD
-from .placement import ARGMAX, MOVABLE, PICKS, PRODUCTS
+from ..policy.settings import Settings
+from . import indexing_advice
+from .placement import ARGMAX, LOOPS, MOVABLE, PICKS, PRODUCTS
 from .walk import Node
 
 
@@ -23,6 +26,11 @@ class Target:
         self.backend, self.device, self.cudnn = backend, device, cudnn
         self.predicted, self.opencl, self.fastmath = predicted, opencl, fastmath
         self.runs_c, self.has_gpu_passes = True, True  # of its linker and its optimizer
+        self.offers_moves = self.is_deterministic = False
+
+    def follow(self, options: Settings) -> None:
+        self.offers_moves = self.backend != OLD and passes.are_newest() and not options.move
+        self.is_deterministic = getattr(sys.modules["theano"].config, "deterministic", "default") != "default"
 
 
 class _Case:
@@ -30,7 +38,7 @@ class _Case:
 
     def __init__(self, node: Node, target: Target) -> None:
         arrays = [variable for variable in node.inputs + node.outputs if variable.dtype and not variable.is_scalar]
-        self.node, self.op, self.target = node, "Argmax" if node.op in ARGMAX else node.op, target
+        self.node, self.op, self.target = node, "Argmax" if node.kind in ARGMAX else node.kind, target
         self.is_old, self.lacks_cudnn = target.backend == OLD, not target.cudnn
         self.dtypes = sorted({variable.dtype for variable in arrays})
         self.floats = sorted({variable.dtype for variable in arrays if not variable.is_integer})
@@ -38,6 +46,23 @@ class _Case:
         self.others = ", ".join(dtype for dtype in self.dtypes if dtype != "float32")
         self.part, self.rewrite = _NEEDS_CUDNN.get(self.op, ("", ""))
         self.library = _NEEDS_LIBRARY.get(self.op)
+        self.package = type(node.source.op).__module__ if node.kind else ""
+        self.is_sparse = any(type(each.source.type).__name__ == "SparseType" for each in node.inputs + node.outputs)
+        axis = getattr(node.source.op, "axis", None)
+        self.axes = (
+            "" if axis is None or node.outputs[0].is_scalar else str(list(axis) if isinstance(axis, tuple) else axis)
+        )
+        self.indexing = indexing_advice.cure(node) if node.kind in indexing_advice.OPS else ""
+
+    def draws(self, *laws: str) -> bool:
+        """Of one trial, where it has trials."""
+        law = str(self.node).partition("{")[2].partition("_helper")[0].rstrip("}")
+        has_trials = law in ("binomial", "multinomial")
+        return law in laws and (not has_trials or self._is_one(self.node.source.inputs[2]))
+
+    @staticmethod
+    def _is_one(variable: Any) -> bool:
+        return getattr(getattr(variable, "data", None), "tolist", list)() == 1
 
 
 NO_GPU_PASSES = (
@@ -56,9 +81,11 @@ ROUND_TRIP = (
     "Theano gives this op its arguments on the host, and takes its results there",
     "for an `OpFromGraph`, pass `inline=True`",
 )
+OTHER_NUMBERS = "it keeps its distribution, but draws other numbers than NumPy"
 
 _OUTSIDE = "apply it with NumPy, to the input before the call or to the result after it"
 _WITH_NUMPY = "`shared_randomstreams.RandomStreams` draws with NumPy"
+_MRG = "use `theano.sandbox.rng_mrg.MRG_RandomStreams`, with a seed from 1 to 2e9"
 _IF_EXACT = ", if 7 digits are enough: integers stay exact only up to 2**24"
 _ANY_OP = None
 
@@ -66,24 +93,45 @@ _ANY_OP = None
 _NEEDS_CUDNN = {
     "SoftmaxGrad": ("the gradient of a softmax that is not the final loss",
                     "write the softmax out: `e = T.exp(x - x.max(1, keepdims=True)); e / e.sum(1, keepdims=True)`"),
+    "LogSoftmax": ("the logarithm of a softmax",
+                   "write it out: `z = x - x.max(1, keepdims=True); z - T.log(T.exp(z).sum(1, keepdims=True))`"),
     "Argmax": ("`argmax`", "return the scores and take `np.argmax` of them"),
 }
 _NEEDS_LIBRARY = {"Solve": "scikit-cuda", "Cholesky": "scikit-cuda, or MAGMA",
                   "MatrixInverse": "MAGMA, with `magma.enabled=True`", "SVD": "MAGMA, with `magma.enabled=True`"}
-_DRAWN_BY_MRG = ["RandomFunction"] + [
-    "RandomFunction{" + name + "}" for name in ("binomial", "uniform", "normal", "multinomial_helper", "choice_helper")]
 
 # The ops, a further condition or None, why, and the cure.
 _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (_ANY_OP, lambda it: any(dtype.startswith("complex") for dtype in it.dtypes),
      "the GPU backends have no complex numbers", "keep the real and imaginary parts in two real arrays"),
-    (["RandomFunction"], lambda it: str(it.node) in _DRAWN_BY_MRG,
-     _WITH_NUMPY, "use `theano.sandbox.rng_mrg.MRG_RandomStreams`"),
+    (_ANY_OP, lambda it: it.is_sparse, "Theano has no sparse matrices on the GPU",
+     "make it dense, with `matrix.toarray()`, and use `T.dot`; if it is too large for that, accept this"),
+    (["RandomFunction"], lambda it: it.draws("uniform", "normal", "binomial"),
+     _WITH_NUMPY, _MRG + ", and give a `size`"),
+    (["RandomFunction"], lambda it: it.draws("multinomial") and it.node.inputs[3].rank == it.node.outputs[1].rank == 2,
+     _WITH_NUMPY, _MRG + ", and give `pvals` but no `size`"),
     (["RandomFunction"], None, _WITH_NUMPY, "draw it with NumPy, and pass the result in as an input"),
     (["SortOp"], None, "Theano has no sort for the GPU", _OUTSIDE + "; for the largest value alone, use `x.max(axis)`"),
     (["ArgSortOp"], None, "Theano has no sort for the GPU", _OUTSIDE),
-    (["All"], None, "`all` has no GPU form", "use `T.neq(x, 0).min()`"),
-    (["Any"], None, "`any` has no GPU form", "use `T.neq(x, 0).max()`"),
+    (["All"], None, "`all` has no GPU form", "use `T.eq(x, 0).sum({axes}) < 1`"),
+    (["Any"], None, "`any` has no GPU form", "use `T.neq(x, 0).sum({axes}) > 0`"),
+    (["ProdWithoutZeros"], None, "the gradient of `prod` allows for zeros, with an op that has no GPU form",
+     "if no factor is 0, pass `no_zeros_in_input=True` to `T.prod`"),
+    (["DiffOp"], None, "`diff` has no GPU form",
+     "subtract two slices along its axis, as in `x[1:] - x[:-1]`, `n` times"),
+    (["FillDiagonal"], lambda it: it.node.inputs[0].rank == 2, "`fill_diagonal` has no GPU form",
+     "use `T.switch(T.eye(x.shape[0], x.shape[1]) > 0, value, x)`"),
+    (["DiagonalSubtensor", "IncDiagonalSubtensor"], None, "the new backend lacks the diagonals that `conv3d2d` takes",
+     "use `T.nnet.conv3d`, and swap axes 1 and 2 of the images, the filters and the result"),
+    (["Nonzero", "GpuAdvancedBooleanSubtensor"], None, "Theano finds where a mask is true with NumPy",
+     "keep the array's shape, with `T.switch(mask, x, 0)`, if only a sum or an assignment needs those items"),
+    (["AdvancedBooleanIncSubtensor", "GpuAdvancedBooleanIncSubtensor"], None,
+     "Theano has no kernel for assigning through a mask, or for the gradient of `x[mask]`",
+     "keep the array's shape: `T.switch(mask, value, x)` assigns, and `T.switch(mask, x, 0)` selects"),
+    (LOOPS, lambda it: it.target.is_deterministic, "`deterministic=more` forbids the kernel that adds all rows at once",
+     "if runs need not be identical, leave that flag out"),
+    (LOOPS, None, "it launches a kernel for each index; only the rows of a matrix are changed all at once",
+     "{indexing}"),
     (["FromFunctionOp"], None,
      "`as_op` wraps a Python function, which works on NumPy arrays", "write it with `theano.tensor` ops"),
     (["RepeatOp"], None, "`T.repeat` with a vector of counts has no GPU form",
@@ -103,12 +151,13 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (["CumOp", "Argmax"], lambda it: it.dtypes != ["float32"] if it.op == "CumOp" else not it.floats,
      "the GPU form of {op} does not take {first}", 'cast its operand with `.astype("float32")`' + _IF_EXACT),
     (_NEEDS_LIBRARY, None, "the GPU form of {op} needs {library}", _OUTSIDE),
-    (PICKS, lambda it: getattr(it.node.source.op, "set_instead_of_inc", False),
-     "Theano keeps assignment through several index arrays on the CPU",
-     "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; "
-     "otherwise assign into the flattened array"),
-    (PICKS, None, "Theano keeps indexing by several arrays, as in `p[T.arange(n), y]`, or its gradient on the CPU",
-     "index the flattened array: `p.flatten()[T.arange(n) * p.shape[1] + T.arange(p.shape[1])[y]]`"),
+    (_ANY_OP, lambda it: it.package.endswith("linalg"), "Theano leaves this linear algebra to LAPACK, on the host",
+     _OUTSIDE + "; in mid-graph, accept it, which costs little for a small matrix"),
+    (PICKS, lambda it: indexing_advice.has_one_array(it.node),
+     "an index that is a shared variable on the GPU, or stands beside a slice, builds an op that assigns on the CPU",
+     "{indexing}"),
+    (PICKS, None, "Theano keeps assignment through several index arrays on the CPU, and so the gradient of picking",
+     "{indexing}"),
     (_ANY_OP, lambda it: it.is_old and set(it.dtypes if it.op in MOVABLE else it.floats) - {"float32"},
      "the old backend computes in float32 only, and this op handles {others}",
      'make its operands and its result float32: set `floatX=float32`, and cast with `.astype("float32")`'),
@@ -121,6 +170,9 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
      'cast the array that is not float32 where it enters: `mask.astype("float32")`'),
     (PRODUCTS, lambda it: not it.floats,
      "the GPU multiplies float matrices only", 'cast both operands with `.astype("float32")`' + _IF_EXACT),
+    (["Sum", "Prod", "CAReduce"], lambda it: not it.target.opencl and _alternates(it.node),
+     "the GPU has no kernel for reducing axes {axes}, between which others are kept",
+     "reduce one axis at a time, from the last; for the gradient of a broadcast, broadcast one axis at a time"),
     (_ANY_OP, lambda it: it.target.opencl, "Theano cannot move this {node.op} to OpenCL, which has fewer ops than CUDA",
      "write it with ops that it can, or " + _OUTSIDE),
     (MOVABLE, None,
@@ -135,4 +187,17 @@ def on(node: Node, target: Target) -> Tuple[str, str]:
     case = _Case(node, target)
     rows = (row for row in _TABLE if (row[0] is _ANY_OP or case.op in row[0]) and (row[1] is None or row[1](case)))
     _, _, why, cure = next(rows)
-    return why.format(**vars(case)), cure.format(**vars(case))
+    offer = "run with `--move` (`move=True`), or " if target.offers_moves and _can_move(node, target) else ""
+    return why.format(**vars(case)), offer + cure.format(**vars(case))
+
+
+def _alternates(node: Node) -> bool:
+    from ..moves import reductions
+
+    return reductions.has_no_kernel(node.source)
+
+
+def _can_move(node: Node, target: Target) -> bool:
+    from ..moves import table
+
+    return table.replacements(node.kind, node.source, target) is not None

@@ -19,4 +19,5 @@ def observe(function: Any, backend: devices.Backend, options: Settings) -> Judge
         moved = any(output.on_gpu and node.op != "GpuFromHost" for node in nodes for output in node.outputs)
         target = Target(backend.name, device, cudnn=has_cudnn, opencl=is_opencl, fastmath=devices.uses_fastmath())
         target.runs_c, target.has_gpu_passes = graphs.runs_c(maker.linker), moved or passes.are_selected(maker.mode)
+        target.follow(options)
         return Judgement(nodes, target, enforcement.acceptance(options), origins.of(function))

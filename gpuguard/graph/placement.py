@@ -3,6 +3,7 @@
 from typing import Dict, List, Optional, Set, Tuple
 
 from ..backends.devices import OLD
+from .ranges import FILLS, READS_SHAPE, Ranges
 from .walk import CONSTANT, SHARED, Node, Variable
 
 GPU, CPU, COPY, BOOKKEEPING = PLACES = ("gpu", "cpu", "copy", "bookkeeping")
@@ -13,12 +14,10 @@ SHAPES, INTEGERS, LABELS, DATA = range(4)
 # fmt: off
 # These tables only ever excuse or soften. A host op on array data that is in none of them is an error.
 COPIES = {"GpuFromHost", "HostFromGpu", "GpuToGpu"}
-_READS_SHAPE = {"Shape", "Shape_i"}
 _VIEWS = {"DimShuffle", "Reshape", "Flatten", "Rebroadcast", "Subtensor", "SpecifyShape", "Assert", "ViewOp",
           "DeepCopyOp", "OutputGuard", "ScalarFromTensor", "TensorFromScalar", "Contiguous", "CpuContiguous",
           "IfElse", "Print"}
 _REARRANGES = {"Join", "Split", "Alloc", "IncSubtensor", "AdvancedSubtensor1"}
-_FILLS = {"Alloc", "AllocEmpty", "MakeVector", "ARange", "Eye", "Tri"}
 _REDUCTIONS = {"CAReduce", "CAReduceDtype", "Sum", "Prod", "Mean", "All", "Any", "Max", "Min"}
 PRODUCTS = {"Dot", "Dot22", "Dot22Scalar", "Gemm", "Gemv", "CGemv", "Ger", "CGer", "ScipyGer", "BatchedDot"}
 ARGMAX = {"Argmax", "MaxAndArgmax"}
@@ -30,6 +29,10 @@ MOVABLE = _CHEAP | PRODUCTS | {"AdvancedIncSubtensor1", "Softmax", "SoftmaxWithB
 _CASTS = {"Cast", "Identity"}
 _EQUALITIES = {"EQ", "NEQ"}
 _COMPARISONS = _EQUALITIES | {"LT", "LE", "GT", "GE"}
+_MASKS = _CASTS | _COMPARISONS | {"Second"}
+# These take GPU arrays, but launch a kernel for each index, or read a mask on the host.
+LOOPS = {"GpuAdvancedIncSubtensor1", "GpuAdvancedIncSubtensor", "GpuAdvancedBooleanIncSubtensor"}
+_SLOW = LOOPS | {"GpuAdvancedBooleanSubtensor"}
 # fmt: on
 
 
@@ -56,12 +59,13 @@ class Placement:
         self.label_work: Set[Node] = set()  # the causes that deserve only a warning
         self.host_parameters: List[Tuple[Variable, Node]] = []  # each with the node that copies it
         self.round_trips: List[Node] = []  # inner graphs on the GPU that are called from the host
-        self._backend = backend
+        self.slow_ops: List[Node] = []
+        self._backend, self._ranges = backend, Ranges()
         self._holds: Dict[Variable, int] = {}
         self._made_by: Dict[Variable, Stretch] = {}
         self._from_gpu: Set[Variable] = set()
         self._stretches: List[Stretch] = []
-        self._visit(nodes, False)
+        self._visit(nodes, False, False)
         position = {node: index for index, node in enumerate(self.place) if self.place[node] == CPU}
         self.stretches = [stretch for stretch in self._stretches if not stretch.merged_into]
         for stretch in self.stretches:
@@ -81,32 +85,36 @@ class Placement:
             return SHAPES if variable.origin == CONSTANT else INTEGERS
         return DATA
 
-    def _visit(self, nodes: List[Node], in_loop: bool) -> None:
+    def _visit(self, nodes: List[Node], in_loop: bool, is_inner: bool) -> None:
+        on_ranges = self._ranges.work_among(nodes, is_inner)
         for node in nodes:
-            held = self._result(node)
+            on_gpu = node.on_gpu
+            held = DATA if node in on_ranges and not on_gpu and _computes(node) else self._result(node)
             for output in node.outputs:
                 if held != DATA or output.is_integer:  # any other variable is taken to hold data
                     self._holds[output] = held
-            on_gpu = any(variable.on_gpu for variable in node.inputs + node.outputs)
             if node.inner is not None:
                 self._container(node, on_gpu, in_loop)
-            elif node.op in COPIES:
+            elif node.kind in COPIES:
                 self._copy(node, in_loop)
             elif on_gpu:
-                self.place[node] = BOOKKEEPING if node.op in _READS_SHAPE else GPU
+                self.place[node] = BOOKKEEPING if node.kind in READS_SHAPE else GPU
+                if node.kind in _SLOW and not all(map(_is_few, node.inputs[1 + (node.kind in LOOPS) :])):
+                    self.slow_ops.append(node)
             elif held in (SHAPES, INTEGERS):
                 self.place[node] = BOOKKEEPING
-            elif node.op in _VIEWS:
+            elif node.kind in _VIEWS:
                 self._view(node)
             else:
                 self._work(node, in_loop, held == LABELS or self._is_pick(node))
 
     def _result(self, node: Node) -> int:
         """What the node's outputs hold, wherever it runs."""
-        op = node.op[3:] if node.op.startswith("Gpu") and node.op not in COPIES else node.op
-        arrays = {self._held(variable) for variable in node.inputs} - {SHAPES}
+        op = node.kind[3:] if node.kind.startswith("Gpu") and node.kind not in COPIES else node.kind
+        draws_scalar = op == "RandomFunction" and node.outputs[1].is_scalar  # its state is then no more than a counter
+        arrays = {self._held(variable) for variable in node.inputs[draws_scalar:]} - {SHAPES}
         integer = all(output.is_integer or output.is_scalar for output in node.outputs)
-        if op in _READS_SHAPE:
+        if op in READS_SHAPE or (draws_scalar and not arrays):
             return SHAPES
         if op in COPIES or op in _VIEWS:
             return max(arrays | {SHAPES})
@@ -128,25 +136,26 @@ class Placement:
         return variable.is_integer and not variable.is_scalar and self._held(variable) == SHAPES
 
     def _is_pick(self, node: Node) -> bool:
-        """`p[T.arange(n), y]`, or its gradient."""
-        indices = node.inputs[PICKS[node.op] :] if node.op in PICKS else []
+        """`p[T.arange(n), y]`, or its gradient: one item from each row, and not a vector or a whole array."""
+        indices = node.inputs[PICKS[node.kind] :] if node.kind in PICKS else []
         return (
             len(indices) > 1
             and all(index.is_integer for index in indices)
             and any(self._is_range(index) for index in indices)
+            and len(indices) == len(node.inputs[0].source.type.broadcastable) > max(index.rank for index in indices)
         )
 
     def _copy(self, node: Node, in_loop: bool) -> None:
         self.place[node] = COPY
         source = node.inputs[0]
-        if node.op == "HostFromGpu":
+        if node.kind == "HostFromGpu":
             self._from_gpu.add(node.outputs[0])
-        if node.op != "GpuFromHost" or source.is_scalar:
+        if node.kind != "GpuFromHost" or source.is_scalar:
             return
         maker = source.owner
-        if maker and maker.op in _VIEWS and source in self._from_gpu and self._held(source) == DATA:
+        if maker and maker.kind in _VIEWS and source in self._from_gpu and self._held(source) == DATA:
             self._work(maker, in_loop, False)  # a view is free, but not a trip to the host for one
-        while source.owner and source.owner.op == "DimShuffle":
+        while source.owner and source.owner.kind == "DimShuffle":
             source = source.owner.inputs[0]
         if source.origin == SHARED and not source.is_scalar:
             self.host_parameters.append((source, node))
@@ -165,8 +174,9 @@ class Placement:
         self.place[node] = GPU if on_gpu else BOOKKEEPING
         for inner, outer in node.arguments:
             self._holds[inner] = self._held(outer)
+            self._ranges.pass_in(inner, outer)
         known = len(self._stretches)
-        self._visit(node.inner or [], in_loop or node.is_loop)
+        self._visit(node.inner or [], in_loop or node.is_loop, True)
         if on_gpu:
             return
         if self._stretches[known:]:
@@ -178,7 +188,7 @@ class Placement:
         self.place[node] = CPU
         arrays = [variable for variable in node.inputs if not variable.is_scalar]
         upstream = [self._made_by[variable].whole() for variable in arrays if variable in self._made_by]
-        follows = bool(upstream) and node.op in MOVABLE and self._only_follows(node, arrays)
+        follows = bool(upstream) and node.kind in MOVABLE and self._only_follows(node, arrays)
         if not upstream:
             upstream = [Stretch(in_loop)]
             self._stretches.append(upstream[0])
@@ -201,7 +211,7 @@ class Placement:
             for variable in arrays
         ):
             return True  # it was handed a type that this backend cannot hold
-        if node.op in ("All", "Any") or (node.op in PRODUCTS and len({each.dtype for each in arrays}) > 1):
+        if node.kind in ("All", "Any") or (node.kind in PRODUCTS and len({each.dtype for each in arrays}) > 1):
             return False
         return all(
             variable in self._made_by
@@ -211,13 +221,23 @@ class Placement:
         )
 
 
+def _is_few(index: Variable) -> bool:
+    return index.is_scalar or index.is_small_constant
+
+
+def _computes(node: Node) -> bool:
+    """More than a view, a copy, a cast or a mask."""
+    is_plain = node.kind in _VIEWS or node.kind in _REARRANGES or node.kind in FILLS or node.inner is not None
+    return not (is_plain or (node.kind == "Elemwise" and node.scalar_ops <= _MASKS))
+
+
 def _is_bookkeeping(node: Node, op: str) -> bool:
     """Whether an op that reads only shapes and scalars also makes nothing more."""
     rank = max(0 if output.is_scalar else output.rank or 2 for output in node.outputs)
     integer = all(output.is_integer for output in node.outputs if not output.is_scalar)
     if op == "Elemwise":  # a mask may be a matrix, but a table of floats is work
-        return rank < 2 or integer or node.scalar_ops <= _CASTS | _COMPARISONS | {"Second"}
-    return rank == 0 or op in _FILLS or op in _CHEAP or (rank == 1 and integer and op != "FromFunctionOp")
+        return rank < 2 or integer or node.scalar_ops <= _MASKS
+    return rank == 0 or op in FILLS or op in _CHEAP or (rank == 1 and integer and op not in ("FromFunctionOp", ""))
 
 
 def _merged(stretches: List[Stretch]) -> Stretch:

@@ -12,7 +12,7 @@ from ..support.frames import Place
 from . import advice, neighbours, source_lines
 from .advice import Target
 from .origins import Origin
-from .placement import GPU, Placement, Stretch
+from .placement import GPU, LOOPS, Placement, Stretch
 from .walk import Node, scalar_nodes
 
 # These have a `perform` that only raises.
@@ -32,6 +32,8 @@ class Judgement:
 
         self._judge_host_work(bool(on_gpu))
         self._judge_copies()
+        self._judge_slow_ops()
+        self._note_moves(nodes)
         if not target.runs_c:
             self._judge_linker(on_gpu)
         if target.backend == OLD and target.fastmath:
@@ -113,6 +115,23 @@ class Judgement:
         for node in self.placement.round_trips:
             message = f"{node.op} computes on the GPU, but its data goes through the host"
             self._add(Finding("host-copy", NOTE, message, *advice.ROUND_TRIP, op=node.op), [node], self._place(node))
+
+    def _judge_slow_ops(self) -> None:
+        for node in self.placement.slow_ops:
+            message = f"{node.op} " + ("loops over its indices" if node.kind in LOOPS else "reads its mask")
+            severity = NOTE if node.kind in LOOPS and self._target.is_deterministic else WARNING  # it was asked for
+            finding = Finding(
+                "slow-gpu-op", severity, message + " on the host", *advice.on(node, self._target), op=node.op
+            )
+            self._add(finding, [node], self._place(node))
+
+    def _note_moves(self, nodes: List[Node]) -> None:
+        firsts = nodes[:1] + [node.inner[0] for node in self.placement.place if node.inner]
+        moves = [move for node in firsts for move in getattr(getattr(node.source, "fgraph", None), "moved_ops", ())]
+        for op, name, place in OrderedDict.fromkeys(moves):
+            why = advice.OTHER_NUMBERS if op == "RandomFunction" else ""
+            finding = Finding("moved", NOTE, f"{name} was moved to the GPU", why, op=op)
+            self._add(finding, [], Place(*place) if place else self._compiled_at)
 
     def _judge_linker(self, on_gpu: List[Node]) -> None:
         for node in [node for node in on_gpu if node.inner is None and not _runs_in_python(node)][:1]:

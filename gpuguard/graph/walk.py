@@ -6,6 +6,7 @@ import re
 from typing import Any, Callable, Container, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from ..backends import graphs
+from ..support.compat import STRING_TYPES
 
 INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
 
@@ -20,8 +21,9 @@ class Variable:
     __slots__ = ("dtype", "is_scalar", "on_gpu", "origin", "owner", "rank", "source")
 
     def __init__(self, source: Any) -> None:
-        type_name, dtype = type(source.type).__name__, getattr(source.type, "dtype", None)
-        self.source, self.dtype, self.on_gpu = source, dtype or "", type_name in graphs.GPU_TYPES
+        type_name, dtype = type(source.type).__name__, getattr(source.type, "dtype", "")
+        dtype = dtype if isinstance(dtype, STRING_TYPES) else ""  # a typed list gives its items' type
+        self.source, self.dtype, self.on_gpu = source, dtype, type_name in graphs.GPU_TYPES
         if source.owner:
             self.origin = COMPUTED
         else:
@@ -37,7 +39,12 @@ class Variable:
     @property
     def is_small_constant(self) -> bool:
         """A few weights or thresholds, which are no more array data than scalars are."""
-        return self.origin == CONSTANT and getattr(self.source.data, "size", _FEW + 1) <= _FEW
+        return self.origin == CONSTANT and self.size <= _FEW
+
+    @property
+    def size(self) -> float:
+        """Of a constant."""
+        return getattr(getattr(self.source, "data", None), "size", float("inf"))
 
     @property
     def is_integer(self) -> bool:
@@ -45,10 +52,11 @@ class Variable:
 
 
 class Node:
-    __slots__ = ("arguments", "inner", "inputs", "is_loop", "op", "outputs", "scalar_ops", "source")
+    __slots__ = ("arguments", "inner", "inputs", "is_loop", "kind", "op", "outputs", "scalar_ops", "source")
 
     def __init__(self, source: Any, inputs: List[Variable], outputs: List[Variable]) -> None:
         self.op, self.inputs, self.outputs, self.source = type(source.op).__name__, inputs, outputs, source
+        self.kind = graphs.kind_of(source.op)  # `op` names it to the user, and this is what it is
         scalar_op = getattr(source.op, "scalar_op", None)
         self.scalar_ops = _NONE if scalar_op is None else _scalar_names(scalar_op)
         self.inner: Optional[List[Node]] = None
@@ -56,6 +64,10 @@ class Node:
         self.arguments: Sequence[Tuple[Variable, Variable]] = ()  # inner inputs, each with its outer variable
         for output in outputs:
             output.owner = self
+
+    @property
+    def on_gpu(self) -> bool:
+        return any(variable.on_gpu for variable in self.inputs + self.outputs)
 
     def __str__(self) -> str:
         """Theano's name for the op, without the options that make it long."""

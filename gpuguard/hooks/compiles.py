@@ -3,17 +3,19 @@
 import os
 import sys
 import threading
-from typing import Any, Callable, Dict, List, Optional
+import weakref
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
-from ..backends import compiler_turns, devices, graphs
+from ..backends import compiler_turns, devices, graphs, passes
 from ..diagnosis import this_process
 from ..findings import Report, unchecked
 from ..graph import observation, origins, source_lines
 from ..policy import enforcement, settings, start_record
 from ..policy.settings import Settings
-from ..prediction import pretence
+from ..prediction import pretence, shared_indices
 from ..prediction.unlinked import Unlinked
 from ..repairs import cudnn_convolutions
+from ..rewrites import table
 from ..support import frames
 from ..support.patching import Patches, wrap
 from . import forks, progress
@@ -26,6 +28,7 @@ _MACHINERY = ("function_module", "function", "pfunc", "debugmode", "graph", "pkl
 # Told of each guarded function, and whether it is a library's `Variable.eval`.
 listeners: List[Callable[[Any, bool], None]] = []
 _being_copied: Dict[threading.Thread, origins.Source] = {}
+_judged_early: Any = weakref.WeakKeyDictionary()  # the makers of functions that have had their verdict
 
 
 def install(theano: Any) -> None:
@@ -35,6 +38,8 @@ def install(theano: Any) -> None:
     wrap(module.Function, "__init__", _finish)
     wrap(module.Function, "copy", _copy)
     source_lines.keep_traces(theano)
+    if passes.are_newest() and not devices.started():
+        shared_indices.mark(theano)
 
 
 def report_on(function: Any, options: Settings) -> Report:
@@ -84,13 +89,31 @@ def _optimise(optimise: Callable[..., None], maker: Any, *args: Any, **kwargs: A
     if compiler_turns.is_own_compile():
         return optimise(maker, *args, **kwargs)
     options = settings.current()
-    guarded = options.level != "off" and _route() is not None
-    if guarded:
-        _can_be_judged(options)  # before minutes of compiling, not after
-    with compiler_turns.turn(), progress.shown("optimising", guarded):
+    route = None if options.level == "off" else _route()
+    # Both before minutes of compiling, not after.
+    if route and _can_be_judged(options) and pretence.predicts(options):
+        _judged_early[maker] = _predict_early(route, options, args, kwargs.get("name"))
+    with compiler_turns.turn(), progress.shown("optimising", bool(route)), Patches() as patches:
+        if options.move and devices.started():
+            table.add_moves(patches)
         optimise(maker, *args, **kwargs)
     if pretence.is_on() and graphs.has_gpu_variables(maker.fgraph):
         maker.linker = Unlinked(maker.fgraph)
+
+
+def _predict_early(route: List[Any], options: Settings, args: Tuple[Any, ...], name: Optional[str]) -> bool:
+    """Whether it gave the verdict. If the graph is faulty, Theano has the first word."""
+    from ..prediction import reports
+
+    if not any(frame.f_code.co_name == "orig_function" for frame in route):  # it puts the arguments in order
+        return False
+    (inputs, outputs, mode), place = args[:3], frames.caller()
+    source = origins.Source(inputs, outputs if isinstance(outputs, list) else [outputs] if outputs else [], mode)
+    with progress.shown("predicting"):
+        report = reports.predict(origins.Origin(origins.name_of(name, place), place, source, options), options)
+    if report.checked:
+        enforcement.enforce(report, options)
+    return report.checked
 
 
 def _link(link: Callable[..., Any], maker: Any, *args: Any, **kwargs: Any) -> Any:
@@ -124,7 +147,7 @@ def _finish(initialise: Callable[..., None], function: Any, *args: Any, **kwargs
     name, predicted_with = origins.name_of(function.name, place), options if pretence.predicts(options) else None
     origins.remember(function, origins.Origin(name, place, source, predicted_with))
     if options.level != "off":
-        if _can_be_judged(options):
+        if not _judged_early.pop(maker, False) and _can_be_judged(options):
             report = report_on(function, options)
             progress.clear()
             enforcement.enforce(report, options)

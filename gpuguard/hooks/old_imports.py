@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 import types
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Optional, Tuple
 
 from ..backends import devices, installs
 from ..findings import Finding, Report
@@ -47,13 +47,26 @@ def _provide(name: str) -> Optional[Callable[[], Any]]:
 
     is_pickled = fallbacks.how_name_is_used(name) == fallbacks.UNPICKLED
     is_inside_supplied = not imports.is_provided(name)
-    if has_repairs() and (is_pickled or is_inside_supplied or not fallbacks.would_catch(ImportError, _ALWAYS_SUPPLIED)):
+    if has_repairs() and (is_pickled or is_inside_supplied or not _is_withheld(name, ImportError, _ALWAYS_SUPPLIED)):
         return functools.partial(_supply, name, is_pickled)
     if name == _OLD_BACKEND:  # Theano's own stub would raise a `SkipTest`
         return functools.partial(_withhold, name)
     if name not in _NEVER_SUPPLIED:
         _say_withheld(name)
     return None
+
+
+def _is_withheld(name: str, error: type, exempt: Tuple[str, ...] = ()) -> bool:
+    """From a program that has a fallback, unless it is to be moved off that."""
+    from ..support import fallbacks
+
+    is_caught, options = fallbacks.would_catch(error, exempt), settings.current()
+    if not (is_caught and options.move) or name in _NEVER_SUPPLIED:
+        return is_caught
+    why = "the program's fallback is not taken, and may have computed something else"
+    note = Finding("moved", NOTE, f"`{name}` was supplied within a `try`", why, at=frames.caller())
+    enforcement.enforce(Report([note], checked=False), options)
+    return False
 
 
 def _supply(name: str, is_pickled: bool) -> Any:
@@ -79,7 +92,7 @@ def _say_withheld(name: str) -> Finding:
         return Finding("old-backend-import", ERROR, message, "", "leave `repairs` on, and gpuguard supplies it")
     why = "the program catches that failure, and its fallback may compute something else, as `Conv2DLayer` flips\n"
     why += "the filters that `Conv2DDNNLayer` does not"
-    cure = "to have it supplied, import it once outside the `try`"
+    cure = "to have it supplied, run with `--move` (`move=True`), or import it once outside the `try`"
     message = f"the import of `{name}` fails, as it does without gpuguard"
     note = Finding("old-backend-import", NOTE, message, why, cure, at=frames.caller())
     enforcement.enforce(Report([note], checked=False), settings.current())
@@ -99,7 +112,7 @@ def _import_layers(name: str, load: imports.Load) -> None:
     if works and (devices.started() or not has_repairs()):
         return load()
     is_pickled = fallbacks.how_name_is_used(name) == fallbacks.UNPICKLED
-    if not has_repairs() or not (works or is_pickled) and fallbacks.would_catch(ImportError):
+    if not has_repairs() or not (works or is_pickled) and _is_withheld(name, ImportError):
         _withhold(name)
     from ..old_names import lasagne_layers
 
@@ -134,7 +147,7 @@ class _Package(types.ModuleType):
             from ..support import fallbacks
 
             if fallbacks.how_name_is_used(attribute) == fallbacks.READ:
-                if not fallbacks.would_catch(AttributeError):
+                if not _is_withheld(name, AttributeError):
                     return importlib.import_module(name)
                 _say_withheld(name)
         raise AttributeError(f"module '{self.__name__}' has no attribute '{attribute}'")

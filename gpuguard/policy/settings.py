@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     cudnn: Optional[bool]
     nans: bool
     tf32: bool
+    move: bool
 
 
 class _Blocks(threading.local):
@@ -31,7 +32,7 @@ class _Blocks(threading.local):
         self.layers: List[Layer] = []
 
 
-_DEFAULTS = Settings(None, "auto", True, "raise", allow=(), predict=False, cudnn=None, nans=False, tf32=False)
+_DEFAULTS = Settings(None, "auto", True, "raise", (), predict=False, cudnn=None, nans=False, tf32=False, move=False)
 _is_armed = True
 _configured: Layer = {}
 _process_layers: List[Layer] = []  # from `gpuguard run` and the fixture; they reach every thread
@@ -45,7 +46,7 @@ def layer(**options: Any) -> Layer:
     for name, choices in (("level", LEVELS), ("backend", BACKENDS)):
         if name in given and given[name] not in choices:
             raise ValueError(f"`{name}` must be one of {', '.join(choices)}, not {given[name]!r}")
-    for name in ("repairs", "predict", "cudnn", "nans", "tf32"):
+    for name in ("repairs", "predict", "cudnn", "nans", "tf32", "move"):
         if given.get(name, True) not in (True, False):
             raise TypeError(f"`{name}` must be True or False, not {given[name]!r}")
     if "device" in given:
@@ -116,6 +117,7 @@ def _environment() -> Layer:
         ("GPUGUARD_ALLOW", "allow", accepted.split),
         ("GPUGUARD_PREDICT", "predict", _truth),
         ("GPUGUARD_CUDNN", "cudnn", _truth),
+        ("GPUGUARD_MOVE", "move", _truth),
     ]
     options: Layer = {}
     for variable, name, read in readers:

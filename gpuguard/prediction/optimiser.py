@@ -9,8 +9,9 @@ import theano
 from ..backends import compiler_turns, graphs, passes
 from ..graph.origins import Source
 from ..graph.walk import Node, rebuilt, walk
-from ..support.patching import Patches, filter_log
-from . import fake_backend, fake_pygpu
+from ..rewrites import table
+from ..support.patching import filter_log
+from . import fake_backend, fake_pygpu, folding, shared_indices
 
 
 class PassFailed(Exception):
@@ -43,7 +44,7 @@ def signature(args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Source:
     return Source(inputs, outputs, mode)
 
 
-def place(source: Source, has_cudnn: bool) -> Tuple[List[Node], bool]:
+def place(source: Source, has_cudnn: bool, moves: bool) -> Tuple[List[Node], bool]:
     """The predicted nodes, and whether the mode has the GPU's passes at all."""
     failures: List[str] = []
 
@@ -55,7 +56,11 @@ def place(source: Source, has_cudnn: bool) -> Tuple[List[Node], bool]:
     with compiler_turns.own_compile() as patches:
         fake_backend.install(patches, [], lambda: has_cudnn)
         fake_pygpu.offer(patches)  # to gpuguard's own passes
-        _fold_in_python(patches)
+        folding.in_python(patches)
+        if passes.are_newest():
+            shared_indices.build_as_on_gpu(patches)
+        if moves:
+            table.add_moves(patches)
         patches.set(vars(type(theano.config))["compute_test_value"], "val", "off")  # the stand-in has no values
         # These raise at a legacy convolution that no repair has lifted. On the host, it gets a finding with its line.
         for database in (theano.gpuarray.opt.gpu_optimizer, theano.gpuarray.opt.gpu_optimizer2):
@@ -64,28 +69,10 @@ def place(source: Source, has_cudnn: bool) -> Tuple[List[Node], bool]:
         filter_log(patches, "theano.gof.opt", is_harmless)
         passes.select(patches, on_gpu=True)
         inputs, outputs = _with_parameters_on_gpu(source.inputs, source.outputs)
-        nodes = walk(_optimised(inputs, outputs, source.mode), _inner_graph)
+        nodes = folding.without_foldable(walk(_optimised(inputs, outputs, source.mode), _inner_graph))
         if failures:
             raise PassFailed(failures[0])
         return nodes, passes.are_selected(source.mode)
-
-
-def _fold_in_python(patches: Patches) -> None:
-    """Constant folding would otherwise compile a C module for each op that it folds."""
-    folding = theano.tensor.opt.constant_folding
-    fold = folding.transform
-
-    def transform(node: Any) -> Any:
-        if not all(isinstance(variable, theano.Constant) for variable in node.inputs):
-            return False
-        try:
-            with compiler_turns.own_compile() as while_folding:
-                while_folding.set(vars(type(theano.config))["cxx"], "val", "")
-                return fold(node)
-        except (NotImplementedError, theano.gof.utils.MethodNotDefined):
-            return False
-
-    patches.set(folding, "transform", transform)
 
 
 def _optimised(inputs: List[Any], outputs: List[Any], mode: Any) -> Any:

@@ -22,7 +22,8 @@ def predict(origin: Origin, options: Settings) -> Report:
     device = f"predicted for a CUDA GPU {'with' if has_cudnn else 'without'} cuDNN"
     target = Target(NEW, device, cudnn=has_cudnn, predicted=True)
     try:
-        nodes, target.has_gpu_passes = optimiser.place(origin.source, has_cudnn)
+        target.follow(options)
+        nodes, target.has_gpu_passes = optimiser.place(origin.source, has_cudnn, options.move)
         target.runs_c = _would_run_c(origin.source.mode)
         return Judgement(nodes, target, enforcement.acceptance(options), origin).report
     except Exception as error:

@@ -27,6 +27,12 @@ def _lift_legacy_convolution(patches: Patches, cudnn_release: Version) -> bool:
     return True
 
 
+def add_moves(patches: Patches) -> None:
+    """For one compile under `move=True`."""
+    if passes.are_newest() and "theano.gpuarray.opt" in sys.modules:
+        importlib.import_module("gpuguard.rewrites.moving").add(patches)
+
+
 # Each function takes the `Patches` through which it must make every change, and cuDNN's release.
 REWRITES: List[Tuple[Callable[..., bool], str, str]] = [
     (maxima.agree_with_numpy, "`max_and_argmax` agrees with NumPy on NaN and -inf", "libgpuarray and cuDNN do not"),

@@ -11,6 +11,7 @@ from ..rules import ERROR, NOTE
 from .ledger import Event
 
 _CANNOT_RUN = "stopped, because a function with GPU ops built by name cannot run on the CPU"
+_SHOWN_NOTES = ("old-backend-import", "moved")  # they tell of what the program computes
 
 
 class Summary:
@@ -101,9 +102,9 @@ class Summary:
         self.reports.append(report)
         if raised:
             return self._unshown.append(report)
-        withheld = [each for each in report.findings if (each.rule, each.severity) == ("old-backend-import", NOTE)]
+        notes = [each for each in report.findings if each.severity == NOTE and each.rule in _SHOWN_NOTES]
         messages = [f"gpuguard.GpuGuardWarning: {warning}" for warning in text.warnings(report)]
-        for message in messages + [f"gpuguard: {note}" for note in withheld]:
+        for message in messages + [f"gpuguard: {note}" for note in notes]:
             if message not in self._warned:
                 self._warned.add(message)
                 self._say(message)

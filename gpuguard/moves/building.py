@@ -1,0 +1,65 @@
+"""What the formulas are made of. They come after Theano's simplifications, so each op costs what it seems to."""
+
+import functools
+import operator
+from typing import Any, Callable, List, Sequence
+
+import numpy
+import theano
+import theano.tensor as T
+from theano import scalar
+
+DIGITS = "digits of a counter"  # the name of that constant
+_BASE = 1 << 16
+
+
+def lengths(x: Any) -> List[Any]:
+    return [integer(1) if is_one else theano.compile.Shape_i(axis)(x) for axis, is_one in enumerate(x.broadcastable)]
+
+
+def integer(value: int) -> Any:
+    return T.constant(value, dtype="int64")
+
+
+def product(factors: Sequence[Any]) -> Any:
+    return functools.reduce(operator.mul, factors) if factors else integer(1)
+
+
+def reshaped(x: Any, shape: Sequence[Any]) -> Any:
+    return T.reshape(x, T.opt.MakeVector("int64")(*shape), ndim=len(shape))
+
+
+def permuted(x: Any, order: Sequence[Any]) -> Any:
+    return x if list(order) == list(range(x.ndim)) else x.dimshuffle(order)
+
+
+def padded(x: Any, ndim: int) -> Any:
+    return permuted(x, ["x"] * (ndim - x.ndim) + list(range(x.ndim)))
+
+
+def stretched(x: Any, shape: Sequence[Any]) -> Any:
+    """NumPy broadcasts any axis of length 1, and Theano only a declared one. It drops an `alloc` that adds no axis."""
+    return T.alloc(x, 1, *shape).dimshuffle(*range(1, len(shape) + 1))
+
+
+def spread(x: Any, shape: Sequence[Any]) -> Any:
+    """Ready to meet an array of this shape."""
+    wanted = [1 if is_one else length for is_one, length in zip(padded(x, len(shape)).broadcastable, shape)]
+    return x if all(x.broadcastable) else stretched(x, wanted)
+
+
+def elementwise(formula: Callable[..., Any], *arrays: Any) -> Any:
+    """One kernel, from a formula on scalars."""
+    items = [scalar.get_scalar_type(each.dtype)() for each in arrays]
+    return T.Elemwise(scalar.Composite(items, [formula(*items)]))(*arrays)
+
+
+def counting(shape: Sequence[Any], first: Any) -> Any:
+    """`first + arange(size).reshape(shape)`. The GPU has no `arange`, so two digits are taken from a constant."""
+    size, digits = product(shape), T.constant(numpy.arange(_BASE, dtype="uint16"), DIGITS)
+    high, low = digits[: (size + (_BASE - 1)) // _BASE], digits[:size]
+
+    def number(start: Any, high: Any, low: Any) -> Any:
+        return start + scalar.cast(scalar.cast(high, "int64") * _BASE + low, start.dtype)
+
+    return reshaped(elementwise(number, first, high.dimshuffle(0, "x"), low).flatten()[:size], shape)

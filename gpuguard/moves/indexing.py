@@ -1,0 +1,196 @@
+"""Indexing by arrays, as indexing of a matrix's rows by one vector. Only that has a quick gradient on the GPU."""
+
+import functools
+from typing import Any, List, Optional
+
+import theano.tensor as T
+from theano import scalar
+from theano.tensor.subtensor import AdvancedIncSubtensor1, advanced_subtensor1
+from theano.tensor.type_other import MakeSlice, NoneTypeT, SliceType
+
+from .building import counting, elementwise, integer, lengths, padded, permuted, product, reshaped, stretched
+
+WHOLE = slice(None)
+_FEW = 16  # rows, for which Theano's loop is no slower
+_HAS_ATOMICS = ("int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
+
+
+def as_written(index: Any) -> Any:
+    """None, a slice or an array. A slice that an input holds has no parts to read, and is `NotImplemented`."""
+    if isinstance(index.type, NoneTypeT):
+        return None
+    if not isinstance(index.type, SliceType):
+        return T.as_tensor_variable(index)
+    if index.owner and isinstance(index.owner.op, MakeSlice):
+        return slice(*map(as_written, index.owner.inputs))
+    if not hasattr(index, "data"):
+        return NotImplemented
+    return slice(
+        *[each if each is None else int(each) for each in (index.data.start, index.data.stop, index.data.step)]
+    )
+
+
+def is_whole(index: Any) -> bool:
+    return isinstance(index, slice) and index.start is index.stop is index.step is None
+
+
+class _Picks:
+    """`x[indices]` is `array[rows]`, reshaped, once the axes that arrays index are in front and are made one."""
+
+    def __init__(self, x: Any, indices: List[Any]) -> None:
+        indices = indices + [WHOLE] * (x.ndim - sum(each is not None for each in indices))
+        old_axes = iter(range(x.ndim))
+        self.axes: List[Any] = ["x" if each is None else next(old_axes) for each in indices]
+        self.slices = tuple(each if isinstance(each, slice) else WHOLE for each in indices)
+        self.whole = permuted(x, self.axes)
+        self.part = self.whole if all(map(is_whole, self.slices)) else self.whole[self.slices]
+        picked = [axis for axis, each in enumerate(indices) if isinstance(each, T.Variable)]
+        self.order = picked + [axis for axis in range(len(indices)) if axis not in picked]
+        self.array = permuted(self.part, self.order)
+        self.picked_lengths, self.rest = lengths(self.array)[: len(picked)], lengths(self.array)[len(picked) :]
+        self.arrays = [indices[axis] for axis in picked]
+
+        rows = self.arrays[0] if len(picked) == 1 else _rows(self.arrays, self.picked_lengths)
+        self.shape = lengths(rows)
+        self.rows = rows if rows.ndim == 1 else reshaped(rows, [product(self.shape)])
+        # In the result the picks' axes stand where the indices stood, unless a slice parts those.
+        self.first_axis = picked[0] if picked[-1] - picked[0] < len(picked) else 0
+        others = list(range(rows.ndim, rows.ndim + len(self.rest)))
+        self.result_order = others[: self.first_axis] + list(range(rows.ndim)) + others[self.first_axis :]
+
+    def matrix(self) -> Any:
+        if len(self.arrays) == len(self.rest) == 1:
+            return self.array
+        return reshaped(self.array, [product(self.picked_lengths), product(self.rest)])
+
+    def as_rows(self, y: Any) -> Any:
+        if all(y.broadcastable):
+            return y.dimshuffle("x", "x")
+        y = stretched(y, [(self.shape + self.rest)[axis] for axis in self.result_order])
+        y = permuted(y, _inverse(self.result_order))
+        return y if len(self.shape) == len(self.rest) == 1 else reshaped(y, [product(self.shape), product(self.rest)])
+
+    def with_matrix(self, matrix: Any) -> Any:
+        """`x`, given new values."""
+        array = matrix if len(self.arrays) == len(self.rest) == 1 else reshaped(matrix, self.picked_lengths + self.rest)
+        x = T.patternbroadcast(permuted(array, _inverse(self.order)), self.part.broadcastable)
+        x = x if self.part is self.whole else T.set_subtensor(self.part, x)
+        return permuted(x, [axis for axis, old in enumerate(self.axes) if old != "x"])
+
+    def may_conflict(self, y: Any) -> bool:
+        """Whether an item may be assigned two values."""
+        is_same = padded(y, len(self.result_order)).broadcastable[self.first_axis :][: len(self.shape)]
+        arrays = [padded(each, len(self.shape)) for each in self.arrays]
+        ranged = {each.broadcastable.index(False) for each in arrays if _is_range(each) and not all(each.broadcastable)}
+        return not all(is_one or axis in ranged for axis, is_one in enumerate(is_same))
+
+
+def gathered(node: Any) -> Optional[List[Any]]:
+    """Theano's own op is on the GPU too, but works out its offsets in Python. That beats a copy of the array."""
+    picks = _picks(node.inputs[0], node.inputs[1:])
+    if picks is None or (len(picks.arrays) > 1 and picks.array is not node.inputs[0]):
+        return None
+    result = advanced_subtensor1(picks.array if len(picks.arrays) == 1 else picks.matrix(), picks.rows)
+    if len(picks.arrays) > 1 or len(picks.shape) != 1:
+        result = reshaped(result, picks.shape + picks.rest)
+    return [permuted(result, picks.result_order)]
+
+
+def scattered(node: Any) -> Optional[List[Any]]:
+    x, y, sets = T.as_tensor_variable(node.inputs[0]), T.as_tensor_variable(node.inputs[1]), node.op.set_instead_of_inc
+    is_quick = type(node.op) is AdvancedIncSubtensor1 and (x.ndim, y.ndim) in ((1, 0), (2, 2))
+    is_few = type(node.op) is AdvancedIncSubtensor1 and len(getattr(node.inputs[2], "data", range(_FEW + 1))) <= _FEW
+    if (is_quick and x.dtype in _HAS_ATOMICS) or is_few or not adds_in_its_dtype(node):
+        return None
+    dtype = x.dtype if x.dtype in _HAS_ATOMICS else "int32"
+    picks = _picks(T.cast(x, dtype), node.inputs[2:])
+    if picks is None:
+        return None
+    matrix, values = picks.matrix(), picks.as_rows(T.cast(T.cast(y, x.dtype), dtype))
+    if sets and picks.may_conflict(y):
+        zero = T.constant([[0]], dtype=dtype)
+        matrix, sets = AdvancedIncSubtensor1(set_instead_of_inc=True)(matrix, zero, picks.rows), False
+        values = T.switch(_is_last(picks.rows, product(picks.picked_lengths)), values, zero)
+    matrix = AdvancedIncSubtensor1(set_instead_of_inc=sets)(matrix, values, picks.rows)
+    return [T.cast(picks.with_matrix(matrix), x.dtype)]
+
+
+def cross_entropy(node: Any) -> List[Any]:
+    """Theano writes this op and its gradient out in the same way, but too late for the indexing to be moved."""
+    chances, labels = node.inputs[-2:]
+    index = T.arange(lengths(chances)[0]), labels
+    if len(node.inputs) == 2:
+        return [-T.log(chances[index])]
+    zeros = T.alloc(T.constant(0, dtype=node.outputs[0].dtype), *lengths(chances))
+    return [T.set_subtensor(zeros[index], -node.inputs[0] / chances[index])]
+
+
+def adds_in_its_dtype(node: Any) -> bool:
+    """NumPy rounds after each addition of a float to an integer."""
+    x, y = node.inputs[:2]
+    return (
+        node.op.set_instead_of_inc or x.dtype in T.float_dtypes or (x.dtype != "bool" and y.dtype in T.discrete_dtypes)
+    )
+
+
+def _picks(x: Any, indices: List[Any]) -> Optional[_Picks]:
+    written = [as_written(each) for each in indices]
+    is_readable = all(each is not NotImplemented for each in written)
+    return _Picks(x, written) if is_readable and any(isinstance(each, T.Variable) for each in written) else None
+
+
+def _inverse(order: List[int]) -> List[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
+def _rows(arrays: List[Any], bounds: List[Any]) -> Any:
+    """`ravel_multi_index`. An index out of bounds gives a row out of bounds, which the op that takes it refuses."""
+
+    def row(*items: Any) -> Any:
+        number, count, is_valid = 0, 1, scalar.constant(True, dtype="bool")
+        for index, bound in zip([scalar.cast(each, "int64") for each in items], items[len(arrays) :]):
+            number, count = number * bound + scalar.switch(index < 0, index + bound, index), count * bound
+            is_valid = is_valid & (index >= -bound) & (index < bound)
+        return scalar.switch(is_valid, number, count)
+
+    in_one_copy = T.stack(bounds)
+    return elementwise(row, *(_broadcast(arrays) + [in_one_copy[axis] for axis in range(len(bounds))]))
+
+
+def _broadcast(arrays: List[Any]) -> List[Any]:
+    """Where two may be long on one axis, either may turn out to have length 1."""
+    arrays = [padded(each, max(other.ndim for other in arrays)) for each in arrays]
+    long = [[lengths(each)[axis] for each in arrays if not each.broadcastable[axis]] for axis in range(arrays[0].ndim)]
+    shape = [functools.reduce(lambda a, b: T.switch(T.eq(a, 1), b, a), each or [1]) for each in long]
+    return [
+        stretched(each, [1 if is_one else length for is_one, length in zip(each.broadcastable, shape)])
+        if any(len(rivals) > 1 and not is_one for is_one, rivals in zip(each.broadcastable, long))
+        else each
+        for each in arrays
+    ]
+
+
+def _is_range(index: Any) -> bool:
+    """Of distinct items. One that starts below 0 may wrap round to its own."""
+    while index.owner and isinstance(index.owner.op, T.DimShuffle):
+        index = index.owner.inputs[0]
+    if not index.owner or not isinstance(index.owner.op, T.ARange):
+        return False
+    start, _, step = [getattr(each, "data", -1) for each in index.owner.inputs]
+    return bool(start >= 0 and step > 0)
+
+
+def _is_last(rows: Any, count: Any) -> Any:
+    """Whether each is the last of its equals, which wins in NumPy. On the GPU any would, and it has no atomic maximum.
+
+    But in a sum, a far larger term shows. So each adds a weight to its row, which grows steeply with a digit of its
+    position, and stays in the race only if the sum shows no larger one. Four digits fit in float64's exponents.
+    """
+    size = T.opt.Assert("too many items are assigned at once")(lengths(rows)[0], lengths(rows)[0] <= 1 << 28)
+    position, is_left = counting([size, integer(1)], integer(0)), T.constant(1, dtype="bool")
+    for low_bits, bits in ((22, 6), (16, 6), (9, 7), (0, 9)):
+        exponent = position // (1 << low_bits) % (1 << bits) * (low_bits + 2) - 1000
+        weight = is_left * T.exp2(T.cast(exponent, "float64"))
+        sums = AdvancedIncSubtensor1()(T.alloc(T.constant(0, dtype="float64"), count, 1), weight, rows)
+        is_left = advanced_subtensor1(sums, rows) < weight * (2 << low_bits)
+    return is_left

@@ -1,0 +1,33 @@
+"""Products of mixed dtypes, differences and diagonals."""
+
+from typing import Any, List, Optional
+
+import theano.tensor as T
+
+from .building import lengths, permuted
+
+
+def product(node: Any) -> Optional[List[Any]]:
+    dtype = node.outputs[0].dtype
+    if dtype not in ("float32", "float64") or all(each.dtype == dtype for each in node.inputs):
+        return None
+    left, right = [T.cast(each, dtype) for each in node.inputs]
+    if isinstance(node.op, T.blas.BatchedDot):
+        return [node.op(left, right)]
+    matrix = T.blas.Dot22()(T.shape_padleft(left, 2 - left.ndim), T.shape_padright(right, 2 - right.ndim))
+    return [permuted(matrix, [axis for axis, each in enumerate([left, right]) if each.ndim == 2])]
+
+
+def difference(node: Any) -> List[Any]:
+    (x,) = node.inputs
+    before = (slice(None),) * (node.op.axis % x.ndim)
+    for _ in range(node.op.n):
+        x = (T.neq if x.dtype == "bool" else T.sub)(x[before + (slice(1, None),)], x[before + (slice(-1),)])
+    return [x]
+
+
+def filled_diagonal(node: Any) -> Optional[List[Any]]:
+    x, value = node.inputs
+    if x.ndim != 2:
+        return None
+    return [T.switch(T.patternbroadcast(T.eye(*lengths(x), dtype="int8"), x.broadcastable), value, x)]
