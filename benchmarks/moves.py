@@ -17,13 +17,15 @@ import theano.tensor as T
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.shared_randomstreams import RandomStreams
 
+FORMS = ("left", "moved", "by hand")
+
 
 class Data:
-    def __init__(self, is_large):
-        self.random, self.is_large, self.parameters = np.random.RandomState(0), is_large, []
+    def __init__(self, scale):
+        self.random, self.scale, self.parameters = np.random.RandomState(0), scale, []
 
-    def size(self, large, small):
-        return large if self.is_large else small
+    def size(self, *large_small_and_tiny):
+        return large_small_and_tiny[self.scale]
 
     def array(self, *shape):
         return theano.shared((self.random.randn(*shape) / shape[0] ** 0.5).astype("float32"))
@@ -36,17 +38,17 @@ class Data:
         return theano.shared(self.random.randint(0, end, count))
 
     def scores(self):
-        batch, width, classes = self.size((2048, 512, 10000), (32, 64, 10))
+        batch, width, classes = self.size((2048, 512, 10000), (100, 64, 100), (32, 64, 10))
         return T.dot(self.array(batch, width), self.parameter(width, classes)), self.integers(classes, batch) + 0
 
 
 def lookup(data, *item):
-    words = data.size(50000, 100)
-    return data.parameter(words, *item), data.integers(words, data.size(4096, 32))
+    words = data.size(50000, 1000, 100)
+    return data.parameter(words, *item), data.integers(words, data.size(4096, 100, 32))
 
 
 def embedding(data, by_hand):
-    table, rows = lookup(data, data.size(300, 16))
+    table, rows = lookup(data, data.size(300, 100, 16))
     return table[rows + 0 if by_hand else rows]
 
 
@@ -54,7 +56,7 @@ def embedding_3d(data, by_hand):
     """By hand it is the matrix, as for the vector."""
     if by_hand:
         return embedding(data, True)
-    table, rows = lookup(data, *data.size((10, 30), (4, 4)))
+    table, rows = lookup(data, *data.size((10, 30), (10, 10), (4, 4)))
     return table[rows + 0]
 
 
@@ -72,7 +74,10 @@ def picking(data, by_hand):
 
 
 def dropout(data, by_hand):
-    streams, (batch, width) = (MRG_RandomStreams if by_hand else RandomStreams)(1), data.size((512, 2048), (32, 64))
+    streams, (batch, width) = (
+        (MRG_RandomStreams if by_hand else RandomStreams)(1),
+        data.size((512, 2048), (100, 100), (32, 16)),
+    )
     h = data.array(batch, width)
     for _ in range(2):
         h = T.tanh(T.dot(h, data.parameter(width, width)))
@@ -110,8 +115,8 @@ def softmax_of(h):
     return constant(T.nnet.softmax(h) * np.float32(0.999))
 
 
-def compiled(name, is_large, form):
-    data = Data(is_large)
+def compiled(name, scale, form):
+    data = Data(scale)
     result = STEPS[name](data, form == "by hand")
     if result is None:
         return None
@@ -122,9 +127,9 @@ def compiled(name, is_large, form):
 
 
 def milliseconds(function, calls):
-    """As many calls as fit in a tenth of a second, and one at least."""
+    """The median call, of as many as fit in a twentieth of a second."""
     times = []
-    while len(times) < calls and sum(times) < 0.1:
+    while len(times) < calls and sum(times) < 0.05:
         start = time.perf_counter()
         function()
         function.sync_shared()
@@ -140,7 +145,7 @@ def measured(forms):
 
 
 if __name__ == "__main__":
-    sizes = [{form: compiled(sys.argv[1], large, form) for form in ("left", "moved", "by hand")} for large in (1, 0)]
+    sizes = [{form: compiled(sys.argv[1], scale, form) for form in FORMS} for scale in range(3)]
     print("compiled", flush=True)
     input()
     print(json.dumps([measured(forms) for forms in sizes]))

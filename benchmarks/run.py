@@ -194,7 +194,7 @@ def moves(bench):
         return process
 
     for step, process in list(zip(MOVED_STEPS.split(), bench.pool.map(started, MOVED_STEPS.split()))):
-        for size, forms in zip(("large", "small"), json.loads(process.communicate(b"\n")[0].decode())):
+        for size, forms in zip(("large", "small", "tiny"), json.loads(process.communicate(b"\n")[0].decode())):
             times = [f"{form} {median(ms):.3f} ms ({min(ms):.3f} to {max(ms):.3f})" for form, ms in forms.items()]
             print(f"{step}, {size}: {'; '.join(times)}", flush=True)
 

@@ -27,8 +27,9 @@ def test_the_demo_shows_the_error_in_the_readme_and_then_trains(sandbox):
     assert result.status == 0, result
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.out)]
     assert losses[-1] < losses[0] / 2
-    error = result.err[result.err.index("error[cpu-op]") : result.err.index("gpuguard: checked")]
-    assert all(line.strip() in text_of("README.rst") for line in error.splitlines())
+    shown = re.findall(r"(?s)(?:error\[cpu-op|note\[moved).*?(?=gpuguard: checked)", result.err)
+    assert len(shown) == 2
+    assert all(line.strip() in text_of("README.rst") for line in "".join(shown).splitlines())
 
 
 @pytest.mark.parametrize(

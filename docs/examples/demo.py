@@ -1,4 +1,4 @@
-"""Guard train.py twice: with a dropout mask that is drawn on the CPU, and with the cure."""
+"""Guard train.py twice: as it is, when its dropout mask is drawn on the CPU, and with `--move`."""
 
 import os
 import subprocess
@@ -9,8 +9,8 @@ import gpuguard
 has_gpu = not {"no-gpu", "pygpu"} & {finding.rule for finding in gpuguard.diagnose().findings}
 environment = dict(os.environ, THEANO_FLAGS="floatX=float32," + os.environ.get("THEANO_FLAGS", ""))
 statuses = []
-for streams in ("numpy", "mrg"):
-    arguments = ["run"] + ([] if has_gpu else ["--predict"]) + ["train.py", "--streams", streams]
+for options in ([], ["--move"]):
+    arguments = ["run"] + ([] if has_gpu else ["--predict"]) + options + ["train.py"]
     print("\n$ gpuguard " + " ".join(arguments), flush=True)
     statuses.append(
         subprocess.call(

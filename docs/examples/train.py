@@ -1,12 +1,9 @@
 """An ordinary Lasagne program, which knows nothing of gpuguard. It learns which of ten inputs is the largest."""
 
-import argparse
-
 import lasagne
 import numpy as np
 import theano
 import theano.tensor as T
-from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.shared_randomstreams import RandomStreams
 
 
@@ -23,9 +20,7 @@ def build(streams):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--streams", choices=["numpy", "mrg"], default="numpy")
-    train = build(RandomStreams(1) if parser.parse_args().streams == "numpy" else MRG_RandomStreams(1))
+    train = build(RandomStreams(1))
     for step in range(301):
         data = np.random.randn(128, 10).astype("float32")
         loss = train(data, data.argmax(1).astype("int32"))

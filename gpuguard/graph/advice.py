@@ -172,7 +172,8 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
      "the GPU multiplies float matrices only", 'cast both operands with `.astype("float32")`' + _IF_EXACT),
     (["Sum", "Prod", "CAReduce"], lambda it: not it.target.opencl and _alternates(it.node),
      "the GPU has no kernel for reducing axes {axes}, between which others are kept",
-     "reduce one axis at a time, from the last; for the gradient of a broadcast, broadcast one axis at a time"),
+     "move those to the end with `dimshuffle`, and `flatten` them into one; for the gradient of a bias, "
+     "`T.unbroadcast` the axes of length 1 in what it is added to"),
     (_ANY_OP, lambda it: it.target.opencl, "Theano cannot move this {node.op} to OpenCL, which has fewer ops than CUDA",
      "write it with ops that it can, or " + _OUTSIDE),
     (MOVABLE, None,

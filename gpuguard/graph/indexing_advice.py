@@ -12,6 +12,7 @@ _ANY_SHAPE = (
     "them, and index that with one computed vector"
 )
 _ONE_HOT = "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; otherwise "
+_TWO_AXES = "give the value two axes, with `T.shape_padleft`"
 _ROW = "i * x.shape[1] + T.arange(x.shape[1])[j]"  # the range checks `j`, and counts a negative one from the end
 # By the number of index vectors, and of the array's axes.
 _FORMULAS = {
@@ -30,10 +31,10 @@ def has_one_array(node: Node) -> bool:
 def cure(node: Node) -> str:
     indices = _indices(node)
     shape = len(indices), _axes(node.inputs[0])
+    if node.kind in LOOPS and shape == (1, 2):
+        return _TWO_AXES if _axes(node.inputs[1]) < 2 else "make the array `int32`"
     if getattr(node.source.op, "set_instead_of_inc", False) and shape != (1, 2):
         return _ONE_HOT * (shape == (2, 2)) + _ANY_SHAPE
-    if node.kind in LOOPS and shape == (1, 2):
-        return "give it a matrix of values, with `T.alloc`, and an array of floats or of 32 bits or more"
     return _FORMULAS.get(shape, _ANY_SHAPE) if all(_axes(index) == 1 for index in indices) else _ANY_SHAPE
 
 

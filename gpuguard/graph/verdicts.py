@@ -130,8 +130,10 @@ class Judgement:
         moves = [move for node in firsts for move in getattr(getattr(node.source, "fgraph", None), "moved_ops", ())]
         for op, name, place in OrderedDict.fromkeys(moves):
             why = advice.OTHER_NUMBERS if op == "RandomFunction" else ""
-            finding = Finding("moved", NOTE, f"{name} was moved to the GPU", why, op=op)
-            self._add(finding, [], Place(*place) if place else self._compiled_at)
+            finding = Finding(
+                "moved", NOTE, f"{name} was rewritten for the GPU", why, op=op, at=place or self._compiled_at
+            )
+            self.nodes_of[finding] = []
 
     def _judge_linker(self, on_gpu: List[Node]) -> None:
         for node in [node for node in on_gpu if node.inner is None and not _runs_in_python(node)][:1]:

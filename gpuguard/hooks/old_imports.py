@@ -63,7 +63,7 @@ def _is_withheld(name: str, error: type, exempt: Tuple[str, ...] = ()) -> bool:
     is_caught, options = fallbacks.would_catch(error, exempt), settings.current()
     if not (is_caught and options.move) or name in _NEVER_SUPPLIED:
         return is_caught
-    why = "the program's fallback is not taken, and may have computed something else"
+    why = "without `move` the program takes its fallback, which may compute something else"
     note = Finding("moved", NOTE, f"`{name}` was supplied within a `try`", why, at=frames.caller())
     enforcement.enforce(Report([note], checked=False), options)
     return False

@@ -5,6 +5,7 @@ from typing import Any, List, Optional
 
 import theano.tensor as T
 from theano import scalar
+from theano.ifelse import ifelse
 from theano.tensor.subtensor import AdvancedIncSubtensor1, advanced_subtensor1
 from theano.tensor.type_other import MakeSlice, NoneTypeT, SliceType
 
@@ -187,10 +188,12 @@ def _is_last(rows: Any, count: Any) -> Any:
     position, and stays in the race only if the sum shows no larger one. Four digits fit in float64's exponents.
     """
     size = T.opt.Assert("too many items are assigned at once")(lengths(rows)[0], lengths(rows)[0] <= 1 << 28)
-    position, is_left = counting([size, integer(1)], integer(0)), T.constant(1, dtype="bool")
-    for low_bits, bits in ((22, 6), (16, 6), (9, 7), (0, 9)):
+    position = counting([size, integer(1)], integer(0))
+
+    def race(is_left: Any, low_bits: int, bits: int) -> Any:
         exponent = position // (1 << low_bits) % (1 << bits) * (low_bits + 2) - 1000
         weight = is_left * T.exp2(T.cast(exponent, "float64"))
         sums = AdvancedIncSubtensor1()(T.alloc(T.constant(0, dtype="float64"), count, 1), weight, rows)
-        is_left = advanced_subtensor1(sums, rows) < weight * (2 << low_bits)
-    return is_left
+        return advanced_subtensor1(sums, rows) < weight * (2 << low_bits)
+
+    return ifelse(size <= 1 << 9, race(1, 0, 9), race(race(race(race(1, 22, 6), 16, 6), 9, 7), 0, 9))

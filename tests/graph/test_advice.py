@@ -1,14 +1,19 @@
 """Each piece of advice, applied. Placement is Theano's own, predicted."""
 
+import re
+
 import numpy as np
 import pytest
+import scipy.sparse
 import theano
 import theano.tensor as T
 from models import between, hidden
 from placing import alarms, flip, images, load, mask, ramp, rows, softmax, y
 from recorded import judge
+from theano import sparse
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.nlinalg import det
+from theano.tensor.nnet import conv3d2d
 from theano.tensor.shared_randomstreams import RandomStreams
 from theano.tensor.signal.pool import pool_2d
 
@@ -19,6 +24,18 @@ def entropy(h, targets):
     return T.nnet.categorical_crossentropy(T.clip(softmax(h), 1e-7, 1), targets).mean()
 
 
+def biased(x, h):
+    return T.tanh(x + h[0, :3].dimshuffle("x", 0, "x", "x")).sum()
+
+
+def film_and_filters(h):
+    return h.reshape((1, 4, 2, 4, 8)), h[:3].reshape((2, 3, 2, 2, 2))
+
+
+def cube(*shape):
+    return np.random.RandomState(0).randn(*shape).astype("float32")
+
+
 # The faulty program, words of its help, and the program after following them.
 CURES = {
     "random": (
@@ -27,8 +44,45 @@ CURES = {
         lambda h: h * MRG_RandomStreams(1).binomial(h.shape, dtype="float32"),
     ),
     "largest": (lambda h: T.sort(h)[:, -1], "x.max(axis)", lambda h: h.max(1)),
-    "all": (lambda h: T.all(h < 9), "T.neq(x, 0).min()", lambda h: T.neq(h < 9, 0).min()),
-    "any": (lambda h: T.any(h < 9), "T.neq(x, 0).max()", lambda h: T.neq(h < 9, 0).max()),
+    "multinomial": (
+        lambda h: h * RandomStreams(1).multinomial(pvals=softmax(h), dtype="float32"),
+        "give `pvals` but no `size`",
+        lambda h: h * MRG_RandomStreams(1).multinomial(pvals=softmax(h), dtype="float32"),
+    ),
+    "prod": (lambda h: h.prod(1).sum(), "no_zeros_in_input", lambda h: T.prod(h, 1, no_zeros_in_input=True).sum()),
+    "diff": (lambda h: T.extra_ops.diff(h), "subtract two slices", lambda h: h[:, 1:] - h[:, :-1]),
+    "selection": (lambda h: h[h > 0].sum(), "T.switch(mask, x, 0)", lambda h: T.switch(h > 0, h, 0).sum()),
+    "nonzero": (lambda h: h[(h > 0).nonzero()].sum(), "T.switch(mask, x, 0)", lambda h: T.switch(h > 0, h, 0).sum()),
+    "alternating": (
+        lambda h: (images * h[0, 0]).sum((0, 2)),
+        "`flatten` them into one",
+        lambda h: (images * h[0, 0]).dimshuffle(1, 3, 0, 2).flatten(3).sum(2),
+    ),
+    "bias": (
+        lambda h: biased(images.sum(3, keepdims=True), h),
+        "`T.unbroadcast`",
+        lambda h: biased(T.unbroadcast(images.sum(3, keepdims=True), 3), h),
+    ),
+    "conv3d2d": (
+        lambda h: conv3d2d.conv3d(*film_and_filters(h)),
+        "swap axes 1 and 2",
+        lambda h: T.nnet.conv3d(*[each.swapaxes(1, 2) for each in film_and_filters(h)]).swapaxes(1, 2),
+    ),
+    "beside a slice": (
+        lambda h: T.sqr(h.reshape((4, 4, 16))[:, y % 4, y]).sum(),
+        "bring the indexed axes to the front",
+        lambda h: T.sqr(h.reshape((4, 4, 16)).dimshuffle(1, 2, 0).reshape((64, 4))[y % 4 * 16 + y]).sum(),
+    ),
+    "one value for rows": (
+        lambda h: T.set_subtensor(h[rows], 0),
+        "`T.shape_padleft`",
+        lambda h: T.set_subtensor(h[rows], T.shape_padleft(0, 2)),
+    ),
+    "small integers": (
+        lambda h: T.inc_subtensor(h.astype("int8")[rows], mask[rows].astype("int8")),
+        "`int32`",
+        lambda h: T.inc_subtensor(h.astype("int32")[rows], mask[rows]),
+    ),
     "shuffle": (lambda h: h[RandomStreams(1).permutation(n=h.shape[0])], "pass the result in", lambda h: h[rows]),
     "one-hot": (lambda h: h * T.extra_ops.to_one_hot(y, 16), "T.eye(n)[y]", lambda h: h * T.eye(16)[y]),
     "cumsum": (lambda h: T.cumsum(h * mask, 1), "astype", lambda h: T.cumsum((h * mask).astype("float32"), 1)),
@@ -42,11 +96,6 @@ CURES = {
     "python": (lambda h: flip(h) * h, "`theano.tensor` ops", lambda h: h[::-1] * h),
     "repeat": (lambda h: T.repeat(h, y, axis=0), "x[rows]", lambda h: h[rows]),
     "softmax": (lambda h: (T.nnet.softmax(h) * h).sum(), "write the softmax out", lambda h: (softmax(h) * h).sum()),
-    "pick": (
-        lambda h: (h[T.arange(h.shape[0]), y] + h.sum(1)).sum(),
-        "p.flatten()",
-        lambda h: (h.flatten()[T.arange(h.shape[0]) * h.shape[1] + T.arange(h.shape[1])[y]] + h.sum(1)).sum(),
-    ),
     "mixed": (lambda h: T.dot(h * mask, h), 'mask.astype("float32")', lambda h: T.dot(h * mask.astype("float32"), h)),
     "integers": (
         lambda h: h * T.dot(mask, mask),
@@ -55,30 +104,115 @@ CURES = {
     ),
     "complex": (lambda h: abs(T.complex(h, h) ** 2), "two real arrays", lambda h: h * h + h * h),
 }
+WITH_GRADIENT = ("softmax", "entropy", "prod", "bias", "beside a slice")
 
 
 @pytest.mark.theano10
 @pytest.mark.parametrize("name", sorted(CURES))
 def test_the_help_cures_and_the_accept_line_accepts(name):
     faulty, words, cured = CURES[name]
-    gradient = name in ("softmax", "pick", "entropy")
+    gradient = name in WITH_GRADIENT
     (finding,) = alarms(faulty, gradient=gradient)
     assert words in finding.help and finding.file == __file__
     assert alarms(cured, gradient=gradient) == []
+    assert ("--move" in finding.help) == (alarms(faulty, gradient=gradient, move=True) == [])
     with eval(str(finding).partition("to accept it: ")[2]):
         assert alarms(faulty, gradient=gradient) == []
 
 
-@pytest.mark.theano10
-def test_the_helps_own_expressions_give_the_same_values():
-    p = x = theano.shared(np.float32([[0.5, -2, 0], [3, 0, -1]]))
-    names = {"T": T, "p": p, "x": x, "n": 2, "y": y}
-    helps = [alarms(CURES[name][0], gradient=name == "pick")[0].help for name in ("all", "any", "pick")]
+def assert_same_values(variables, faulty, cured):
+    values = {y: [3, 0, 15, 2] * 4, mask: np.eye(16, dtype="int32"), images: cube(2, 3, 4, 4)}
+    values[rows] = np.repeat(np.arange(16, dtype="int32"), values[y])
+    values.update((each, cube(16, 16)) for each in variables)
     with gpuguard.guard(level="off"):
-        f = theano.function([y], [eval(each.split("`")[1], names) for each in helps], mode="FAST_COMPILE")
-    assert [each.tolist() for each in f([-2, 0])] == [False, True, [-2, 3]]
-    with pytest.raises(IndexError):
-        f([3, 0])
+        function = theano.function(list(values), faulty + cured, theano.Mode("py", None), on_unused_input="ignore")
+    results = function(*values.values())
+    for one, other in zip(results, results[len(faulty) :]):
+        assert one.shape == other.shape
+        np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.theano10
+@pytest.mark.parametrize("name", sorted(set(CURES) - {"random", "shuffle", "multinomial", "loader", "table"}))
+def test_the_cured_program_gives_the_same_values(name):
+    (x, h), (faulty, _, cured) = hidden(), CURES[name]
+    outputs = [[each(h)] + ([T.grad(each(h), x)] if name in WITH_GRADIENT else []) for each in (faulty, cured)]
+    assert_same_values([x], *outputs)
+
+
+# What is written, the shape of `x`, and whether the gradient is what falls back. The help's own code replaces it.
+FORMULAS = [
+    ("T.all(x)", (4, 5), False),
+    ("T.all(x, axis=1)", (4, 5), False),
+    ("T.any(x, axis=[0, 2])", (2, 9, 1), False),
+    ("T.extra_ops.fill_diagonal(x, value)", (4, 5), False),
+    ("T.set_subtensor(x[mask], value)", (4, 5), False),
+    ("T.nnet.logsoftmax(x)", (4, 5), False),
+    ("x[i]", (4,), True),
+    ("x[i]", (4, 5), True),
+    ("x[i]", (4, 5, 2), True),
+    ("x[i + 0]", (4,), True),
+    ("x[i + 0]", (4, 5, 2), True),
+    ("x[i, j]", (4, 5), True),
+    ("x[i, j]", (4, 5, 2), True),
+    ("x[T.arange(20) % 4, j]", (4, 5), True),
+]
+
+
+@pytest.mark.theano10
+@pytest.mark.parametrize("written, shape, of_gradient", FORMULAS)
+def test_the_helps_own_code_cures_and_gives_the_same_values(written, shape, of_gradient):
+    w, j = theano.shared(cube(*shape)), theano.shared(np.arange(20) % 9 - 5)
+    i = T.arange(20) % 4 if "arange" in written else theano.shared(np.arange(20) % 7 - 4)
+    names = {"T": T, "x": T.tanh(w) * (w > -0.5), "i": i, "j": j, "value": np.float32(7), "mask": w > 0}
+
+    def outputs(code):
+        *statements, expression = code.split("; ")
+        exec("\n".join(statements), names)
+        result = eval(expression, names)
+        return [result] + ([T.grad(T.sqr(result).sum(), w)] if of_gradient else [])
+
+    (finding,) = gpuguard.predict([], outputs(written)).findings
+    code = max(re.findall("`(.*?)`", finding.help.partition("(`move=True`), or ")[2]), key=len)
+    assert gpuguard.predict([], outputs(code)).findings == []
+    assert [each.rule for each in gpuguard.predict([], outputs(written), move=True).findings][0] == "moved"
+    assert_same_values([], outputs(written), outputs(code))
+
+
+@pytest.mark.theano10
+@pytest.mark.parametrize(
+    "draw, offers_mrg, offers_move",
+    [
+        (lambda streams, h: streams.normal(h.shape), True, True),
+        (lambda streams, h: streams.binomial(h.shape, n=5), False, True),
+        (lambda streams, h: streams.binomial(h.shape, n=500), False, False),
+        (lambda streams, h: streams.multinomial(pvals=h[0]), False, True),
+        (lambda streams, h: streams.multinomial(n=2, pvals=h), False, True),
+        (lambda streams, h: streams.random_integers(h.shape), False, True),
+        (lambda streams, h: streams.choice(h.shape, 5), False, False),
+    ],
+)
+def test_a_draw_is_offered_only_what_can_make_it(draw, offers_mrg, offers_move):
+    def noisy(h):
+        return h * draw(RandomStreams(0), h).astype("float32")
+
+    (finding,) = alarms(noisy)
+    assert ("MRG" in finding.help, "--move" in finding.help) == (offers_mrg, offers_move)
+    assert [each.help for each in alarms(noisy, move=True)] == ([] if offers_move else [finding.help])
+
+
+def test_mrg_takes_the_seeds_that_the_help_names():
+    assert "a seed from 1 to 2e9" in alarms(CURES["random"][0])[0].help
+    assert [MRG_RandomStreams(seed).rstate[0] for seed in (1, 2 * 10**9)] == [1, 2 * 10**9]
+
+
+def test_a_sparse_matrix_is_cured_by_a_dense_one():
+    matrix = scipy.sparse.csr_matrix(np.eye(16, k=1, dtype="float32"))
+    forms = [lambda h: sparse.dot(theano.shared(matrix), h), lambda h: T.dot(theano.shared(matrix.toarray()), h)]
+    (finding,) = alarms(forms[0])
+    assert "sparse" in finding.why and "toarray" in finding.help and alarms(forms[1]) == []
+    x, h = hidden()
+    assert_same_values([x], [forms[0](h)], [forms[1](h)])
 
 
 # The faulty op, words of its help, and what NumPy does to the result in its place.
@@ -86,7 +220,8 @@ AFTER_THE_CALL = {
     "sort": (lambda h: T.sort(h), "to the result after it", np.sort),
     "argsort": (lambda h: T.argsort(h), "to the result after it", np.argsort),
     "inverse": (lambda h: T.nlinalg.matrix_inverse(h), "to the result after it", np.linalg.inv),
-    "unknown": (lambda h: det(h), "to the result after it", np.linalg.det),
+    "determinant": (lambda h: det(h), "to the result after it", np.linalg.det),
+    "unknown": (lambda h: T.extra_ops.Unique()(h), "to the result after it", np.unique),
     "argmax": (lambda h: T.argmax(h, 1), "np.argmax", lambda scores: np.argmax(scores, 1)),
 }
 

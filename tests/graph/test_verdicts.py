@@ -35,6 +35,11 @@ SILENT = {
     "a shape in a loop": lambda h: scan(lambda row: row.reshape(h.shape[1:]) * T.prod(h.shape).astype("float32"), h),
     "an assertion": lambda h: T.opt.Assert("finite")(h, h.max() < 9),
     "the input back": lambda h: mask,
+    "an index from a range of any length": lambda h: h[T.arange(rows[0]) * 2 + 1, T.arange(rows[0]) % 3],
+    "weights from a range": lambda h: h * T.exp(-T.arange(rows[0], dtype="float32")),
+    "a slice of constant labels": lambda h: h[T.constant(np.arange(10000) % 16)[rows[0] : rows[1]]],
+    "a scalar draw": lambda h: h * RandomStreams(1).uniform((), dtype="float32"),
+    "a loop over three rows": lambda h: T.inc_subtensor(h[0][[1, 2, 5]], h[1, :3]),
 }
 
 
@@ -42,6 +47,61 @@ SILENT = {
 @pytest.mark.parametrize("name", sorted(SILENT))
 def test_silent(name):
     assert alarms(SILENT[name]) == []
+
+
+class Reshape(theano.Op):
+    __props__, itypes, otypes = (), [T.fmatrix], [T.fmatrix]
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.sort(inputs[0])
+
+
+class Subtensor(T.Subtensor):
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.sort(inputs[0])
+
+
+length = theano.shared(np.int64(10**7))
+LARGE = T.constant(np.arange(10**5)[::-1])
+
+
+def scatter(x, *indices):
+    return T.inc_subtensor(x[indices], 1)
+
+
+# What is built from `h`, and the rule of its one finding.
+FOUND = {
+    "floats on a range": (lambda h: T.sin(T.arange(length, dtype="float32")).sum(), "cpu-function"),
+    "floats on a range as long as the data": (lambda h: T.sin(T.arange(rows.size, dtype="float32")), "cpu-function"),
+    "integers on a range": (lambda h: (T.arange(length) ** 2 % 7).sum(), "cpu-function"),
+    "a running sum of a range": (lambda h: h[T.arange(length).cumsum() % 16], "cpu-op"),
+    "a large constant": (lambda h: T.sort(LARGE * length), "cpu-function"),
+    "a large constant as an index": (lambda h: h[T.argsort(LARGE[: rows[0]])], "cpu-op"),
+    "a view's name": (lambda h: Reshape()(h), "cpu-op"),
+    "a view's subclass": (lambda h: Subtensor([slice(None)])(h), "cpu-op"),
+    "labels": (lambda h: scatter(h, T.arange(16), rows), "label-op"),
+    "labels of a sequence": (lambda h: scatter(T.stack([h, h]), T.arange(2)[:, None], T.arange(16), mask), "label-op"),
+    "a vector for each row": (lambda h: scatter(T.stack([h, h]), T.arange(2), rows), "cpu-op"),
+    "a whole activation": (lambda h: scatter(h, T.arange(16)[:, None], mask), "cpu-op"),
+    "a kernel for each row": (lambda h: T.inc_subtensor(h[0][rows], h[1]), "slow-gpu-op"),
+    "a mask that is read on the host": (lambda h: h[h > 0], "slow-gpu-op"),
+}
+
+
+@pytest.mark.theano10
+@pytest.mark.parametrize("name", sorted(FOUND))
+def test_found(name):
+    build, rule = FOUND[name]
+    assert [each.rule for each in alarms(build)] == [rule]
+
+
+@pytest.mark.theano10
+def test_a_loop_that_determinism_asks_for_is_a_note_and_is_not_moved():
+    x, h = hidden()
+    with theano.change_flags(deterministic="more"):
+        (note,) = gpuguard.predict([x, rows], T.inc_subtensor(h[rows], h), move=True).findings
+    assert (note.rule, note.severity) == ("slow-gpu-op", "note") and "leave that flag out" in note.help
+    assert gpuguard.predict([x, rows], T.inc_subtensor(h[rows], h)).findings == []
 
 
 def test_a_function_of_scalars_alone_is_silent():

@@ -7,6 +7,8 @@ import pytest
 import theano
 import theano.tensor as T
 from sandbox import PRELUDE
+from theano import typed_list
+from theano.compile.ops import as_op
 from verdicts import assert_verdict, cases
 
 import gpuguard
@@ -150,3 +152,48 @@ def test_a_function_may_start_from_an_intermediate_variable():
     assert gpuguard.predict([sorted_code], T.tanh(sorted_code * models.weights(16))).ok
     report = gpuguard.predict([x, halves[0]], T.sort(halves[0] + halves[1]))
     assert [finding.op for finding in report.findings] == ["SortOp"], report
+
+
+def test_a_type_without_a_dtype_is_judged():
+    (x, h), items = models.hidden(), typed_list.TypedListType(T.fmatrix)()
+    assert gpuguard.predict([x, items], typed_list.append(items, T.sort(h))).findings[0].op == "SortOp"
+
+
+@pytest.mark.theano10
+@pytest.mark.parametrize(
+    "index, is_slow",
+    [
+        (lambda w, rows: w[rows], True),
+        (lambda w, rows: w[:, rows], True),
+        (lambda w, rows: w[theano.shared(np.eye(5, dtype="int32"))], True),
+        (lambda w, rows: theano.scan(lambda s: T.tanh((w * s)[rows]).sum(), outputs_info=w[0, 0], n_steps=2)[0], True),
+        (lambda w, rows: w[rows + 0], False),
+        (lambda w, rows: w[rows[1:]], False),
+        (lambda w, rows: w.take(rows, 0) + w[rows].shape[0], False),
+    ],
+)
+def test_an_index_that_is_a_shared_variable_builds_what_it_would_on_a_gpu(index, is_slow):
+    w, rows = models.weights(16, 16), theano.shared(np.arange(5))
+    report = gpuguard.predict([], T.grad(T.sqr(index(w, rows)).sum(), w))
+    assert {each.op for each in report.findings} == ({"AdvancedIncSubtensor"} if is_slow else set())
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_the_users_op_on_constants_is_not_run_and_is_no_fallback(is_wrapped):
+    calls, size = [], T.lscalar()
+    load = as_op([T.lscalar], [T.fvector])(lambda n: calls.append(n) or np.ones(n, "float32"))
+    op = theano.OpFromGraph([size], [load(size)]) if is_wrapped else load
+    x, h = models.hidden()
+    report = gpuguard.predict([x], h * T.sort(op(T.constant(16, dtype="int64"))))
+    assert (report.findings, calls) == ([], []) and report.ok
+
+
+def test_the_verdict_comes_before_the_cpu_compile_and_once(monkeypatch):
+    with gpuguard.guard(predict=True, level="warn"), pytest.warns(gpuguard.GpuGuardWarning) as warned:
+        theano.function(**models.sort_last())
+    assert [each.category for each in warned].count(gpuguard.GpuGuardWarning) == 1
+    monkeypatch.delattr(theano.FunctionMaker, "create")
+    with gpuguard.guard(predict=True), pytest.raises(gpuguard.CpuFallbackError):
+        theano.function(**models.sort_last())
+    with gpuguard.guard(predict=True, level="strict"), pytest.raises(theano.gof.MissingInputError):
+        theano.function([], T.fvector("absent") * 2)

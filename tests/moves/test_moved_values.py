@@ -1,0 +1,98 @@
+"""A moved graph equals the unmoved one, and draws keep their laws. `movable.py` and `drawing.py` hold the cases."""
+
+import os
+
+import drawing
+import movable
+import numpy as np
+import pytest
+import theano
+import theano.tensor as T
+from on_host import moving_mode
+
+import gpuguard
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+pytestmark = pytest.mark.theano10
+
+
+@pytest.fixture(autouse=True)
+def unguarded():
+    with gpuguard.guard(level="off"):
+        yield
+
+
+@pytest.fixture
+def without_compiler(monkeypatch):
+    monkeypatch.setattr(vars(type(theano.config))["cxx"], "val", "")
+
+
+@pytest.mark.parametrize("kind", sorted(movable.KINDS))
+def test_values_and_gradients_are_equal_and_nothing_is_left_on_the_cpu(kind, without_compiler):
+    moved = []
+    for seed in range(30 if kind in ("picking", "scattering") else 10):
+        outputs = movable.outputs(kind, seed)
+        wanted = theano.function([], outputs, theano.Mode("py", None))()
+        movable.assert_equal(theano.function([], outputs, moving_mode("py", moved))(), wanted, f"seed {seed}")
+        assert {each.rule for each in gpuguard.predict([], outputs, move=True).findings} <= {"moved"}, seed
+    assert len(moved) > 5
+
+
+@pytest.mark.parametrize("count, rows", [(512, 3), (513, 200), (70000, 5)])
+def test_the_last_of_many_assignments_to_a_row_wins(count, rows, without_compiler):
+    index, x, moved = np.random.RandomState(0).randint(-rows, rows, count), np.zeros(rows), []
+    new = T.set_subtensor(theano.shared(x)[theano.shared(index) + 0], theano.shared(np.arange(count) + 0.5))
+    x[index] = np.arange(count) + 0.5
+    assert (theano.function([], new, moving_mode("py", moved))() == x).all() and moved
+
+
+@pytest.mark.parametrize(
+    "i, j, length", [([0, 3], [0, 0], 2), ([0, 0], [4, 0], 2), ([0, 1], [-5, 0], 2), ([0], [0], 3)]
+)
+def test_what_numpy_refuses_is_refused(i, j, length, without_compiler):
+    x, indices, y, moved = T.fmatrix(), [T.lvector(), T.lvector()], T.fvector(), []
+    function = theano.function([x, y] + indices, T.inc_subtensor(x[tuple(indices)], y), moving_mode("py", moved))
+    with pytest.raises((IndexError, ValueError)):
+        function(np.ones((3, 4), "float32"), np.ones(length, "float32"), i, j)
+    assert moved and function(np.zeros((3, 4), "float32"), [1], [-1], [-4, 0])[2, 0] == 2
+
+
+def test_draws_keep_their_laws():
+    moved = []
+
+    def on_host(outputs):
+        return theano.function([], outputs, moving_mode("cvm", moved))
+
+    drawing.check_laws(on_host, theano.shared)
+    drawing.check_counter(on_host)
+    assert moved.count("RandomFunction") == 9
+
+
+def assert_agrees(result):
+    assert result.status == 0 and result.out.startswith("compared ") and int(result.out.split()[1]) > 0, result
+
+
+@pytest.mark.device
+def test_on_a_device(device):
+    assert_agrees(device.run(os.path.join(HERE, "movable.py"), 0, 2, "scattering", "masking", "products"))
+
+
+@pytest.mark.device
+def test_draws_on_a_device_and_from_a_pickle_without_gpuguard(device):
+    result = device.run(os.path.join(HERE, "drawing.py"))
+    assert result.out == "checked\n", result
+    code = """
+        import pickle, sys, numpy
+        vars(numpy).setdefault("bool", bool)
+        function, wanted = pickle.load(open("function.pkl", "rb"))
+        print(all((one == other).all() for one, other in zip(function(), wanted)), "gpuguard" in sys.modules)
+    """
+    result = device.python(code)
+    assert result.out == "True False\n", result
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", sorted(movable.KINDS))
+def test_on_cuda(device, kind):
+    flags = "dnn.enabled=False" * (kind in ("argmax", "softmax"))
+    assert_agrees(device.run(os.path.join(HERE, "movable.py"), 0, 8, kind, flags=flags))
