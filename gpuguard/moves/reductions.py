@@ -54,8 +54,11 @@ def over_last_axis(node: Any) -> Optional[List[Any]]:
 def argmax(node: Any) -> Optional[List[Any]]:
     """The least position that holds the maximum. If that is a NaN, no item equals it."""
     (x,), axes = node.inputs, _axes(node)
-    if x.dtype in ("int64", "uint64", "float16"):  # Theano's `maximum` rounds the first two to float64
+    if x.dtype == "float16":
         return None
+    if x.dtype in ("int64", "uint64"):  # Theano's `maximum` would round them to float64, so the halves go in turn
+        half = T.constant(1 << 32, dtype=x.dtype)
+        x = T.switch(T.eq(x // half, _beside_each(x // half, scalar.maximum, axes)), T.cast(x % half, "int64"), -1)
     x, shape = T.cast(x, "int8") if x.dtype == "bool" else x, [lengths(x)[axis] for axis in axes]
     order = [axes.index(axis) if axis in axes else "x" for axis in range(x.ndim)]
     positions = T.switch(

@@ -122,9 +122,11 @@ def alternating(case):
 
 
 def argmax(case):
-    value = case.random.randint(-3, 4, case.shape()).astype(case.choose(FLOATS + ["int8", "int32", "bool"]))
+    value = case.random.randint(-3, 4, case.shape()).astype(case.choose(FLOATS + ["int8", "int64", "uint64", "bool"]))
     if value.dtype.kind == "f":
         value[case.random.rand(*value.shape) < 0.2] = case.choose([np.nan, np.inf, -np.inf])
+    elif value.itemsize == 8:
+        value += value.dtype.type(case.choose([0, 2**62]))  # beyond what float64 holds
     return T.argmax(case.variable(value), case.axes(value.ndim))
 
 
