@@ -13,15 +13,14 @@ _ANY_SHAPE = (
 )
 _ONE_HOT = "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; otherwise "
 _TWO_AXES = "give the value two axes, with `T.shape_padleft`"
-_ROW = "i * x.shape[1] + T.arange(x.shape[1])[j]"  # the range checks `j`, and counts a negative one from the end
-# By the number of index vectors, and of the array's axes.
-_FORMULAS = {
-    (1, 1): "for `x[i]`, write `x[:, None][i + 0][:, 0]`",
-    (1, 2): "for `x[i]`, write `x[i + 0]`",
-    (1, 3): "for `x[i]`, write `x.flatten(2)[i + 0].reshape((-1, x.shape[1], x.shape[2]))`",
-    (2, 2): f"for `x[i, j]`, write `x.reshape((-1, 1))[{_ROW}][:, 0]`",
-    (2, 3): f"for `x[i, j]`, write `x.reshape((-1, x.shape[2]))[{_ROW}]`",
-}
+# These hold for indices of any rank, since Theano has flattened a lone one by now.
+_COMPUTED = "compute the index: `x[i + 0]`"
+_ONE = "for `x[i]`, with that axis first, write `x.reshape((x.shape[0], -1))[i + 0].reshape(x[i].shape)`"
+_TWO = (  # the range checks `j`, and counts a negative one from the end
+    "for `x[i, j]`, write "
+    "`x.reshape((x.shape[0] * x.shape[1], -1))[i * x.shape[1] + T.arange(x.shape[1])[j]].reshape(x[i, j].shape)`"
+)
+_TO_CHANGE = "; to change `x`, change those rows of the matrix, and reshape it to `x.shape`"
 
 
 def has_one_array(node: Node) -> bool:
@@ -29,13 +28,17 @@ def has_one_array(node: Node) -> bool:
 
 
 def cure(node: Node) -> str:
-    indices = _indices(node)
-    shape = len(indices), _axes(node.inputs[0])
-    if node.kind in LOOPS and shape == (1, 2):
-        return _TWO_AXES if _axes(node.inputs[1]) < 2 else "make the array `int32`"
-    if getattr(node.source.op, "set_instead_of_inc", False) and shape != (1, 2):
-        return _ONE_HOT * (shape == (2, 2)) + _ANY_SHAPE
-    return _FORMULAS.get(shape, _ANY_SHAPE) if all(_axes(index) == 1 for index in indices) else _ANY_SHAPE
+    indices, axes = _indices(node), _axes(node.inputs[0])
+    if not all(map(_axes, indices)) or len(indices) > 2:
+        return _ANY_SHAPE + _TO_CHANGE
+    if len(indices) == 2:
+        is_one_hot = axes == 2 and getattr(node.source.op, "set_instead_of_inc", False)
+        return _ONE_HOT * is_one_hot + _TWO + _TO_CHANGE
+    if axes != 2:
+        return _ONE + _TO_CHANGE
+    if node.kind not in LOOPS:
+        return _COMPUTED
+    return _TWO_AXES if _axes(node.inputs[1]) < 2 else "make the array `int32`"
 
 
 def _indices(node: Node) -> List[Variable]:

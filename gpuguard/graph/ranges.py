@@ -30,19 +30,19 @@ class Ranges:
             return on_ranges
         read = {variable for node in nodes for variable in node.inputs}
         handed_on = {each for node in nodes for each in node.outputs if each not in read} if is_inner else set()
-        work = set()
+        work, has_data = set(), any(node.on_gpu for node in nodes)
         for node in reversed(nodes):
             is_handed_on = any(each in handed_on and not each.is_scalar for each in node.outputs)
-            if node in on_ranges and self._is_work(node, is_handed_on):
+            if node in on_ranges and self._is_work(node, is_handed_on, has_data):
                 work.add(node)
             if is_handed_on or node not in on_ranges or node.on_gpu or node.inner is not None:
                 handed_on.update(() if node.kind in READS_SHAPE else node.inputs)
         return work
 
-    def _is_work(self, node: Node, is_handed_on: bool) -> bool:
+    def _is_work(self, node: Node, is_handed_on: bool, has_data: bool) -> bool:
         """What is handed on is an index, a mask or a weight for the data."""
         if max(map(self._length, node.inputs)) == ANY:
-            return not (is_handed_on and node.kind == "Elemwise" and node.outputs[0].is_integer)
+            return not ((is_handed_on or has_data) and node.kind == "Elemwise" and node.outputs[0].is_integer)
         return not is_handed_on and not all(each.is_integer or each.is_scalar for each in node.inputs + node.outputs)
 
     def _follow(self, node: Node) -> int:
@@ -58,6 +58,8 @@ class Ranges:
         if node.kind in FILLS - {"MakeVector"}:
             sizes = node.inputs[node.kind == "Alloc" :]
             length = max(longest, AN_AXIS if all(map(self._is_known, sizes)) else ANY)
+        elif node.kind == "Subtensor" and node.inputs[0].origin == CONSTANT:
+            length = min(longest, AN_AXIS)  # a batch of labels
         self._lengths.update((each, length) for each in node.outputs if not each.is_scalar)
         return longest
 

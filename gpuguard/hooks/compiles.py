@@ -1,10 +1,11 @@
 """Guard every function that the user compiles. `Function.__init__` is the one point that all routes pass."""
 
+import contextlib
 import os
 import sys
 import threading
 import weakref
-from typing import Any, Callable, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 from ..backends import compiler_turns, devices, graphs, passes
 from ..diagnosis import this_process
@@ -85,6 +86,14 @@ def _can_be_judged(options: Settings) -> bool:
     return False
 
 
+@contextlib.contextmanager
+def _compiling(activity: str, is_guarded: bool, options: Settings) -> Iterator[None]:
+    with compiler_turns.turn(), progress.shown(activity, is_guarded), Patches() as patches:
+        if options.move and devices.started():
+            table.add_moves(patches)
+        yield
+
+
 def _optimise(optimise: Callable[..., None], maker: Any, *args: Any, **kwargs: Any) -> None:
     if compiler_turns.is_own_compile():
         return optimise(maker, *args, **kwargs)
@@ -93,16 +102,14 @@ def _optimise(optimise: Callable[..., None], maker: Any, *args: Any, **kwargs: A
     # Both before minutes of compiling, not after.
     if route and _can_be_judged(options) and pretence.predicts(options):
         _judged_early[maker] = _predict_early(route, options, args, kwargs.get("name"))
-    with compiler_turns.turn(), progress.shown("optimising", bool(route)), Patches() as patches:
-        if options.move and devices.started():
-            table.add_moves(patches)
+    with _compiling("optimising", bool(route), options):
         optimise(maker, *args, **kwargs)
     if pretence.is_on() and graphs.has_gpu_variables(maker.fgraph):
         maker.linker = Unlinked(maker.fgraph)
 
 
 def _predict_early(route: List[Any], options: Settings, args: Tuple[Any, ...], name: Optional[str]) -> bool:
-    """Whether it gave the verdict. If the graph is faulty, Theano has the first word."""
+    """Whether it gave the verdict. If the graph cannot be placed, Theano may have a better word."""
     from ..prediction import reports
 
     if not any(frame.f_code.co_name == "orig_function" for frame in route):  # it puts the arguments in order
@@ -117,8 +124,8 @@ def _predict_early(route: List[Any], options: Settings, args: Tuple[Any, ...], n
 
 
 def _link(link: Callable[..., Any], maker: Any, *args: Any, **kwargs: Any) -> Any:
-    guarded = settings.current().level != "off" and _route() is not None
-    with compiler_turns.turn(), progress.shown("compiling", guarded):
+    options = settings.current()
+    with _compiling("compiling", options.level != "off" and _route() is not None, options):
         return link(maker, *args, **kwargs)
 
 

@@ -55,11 +55,11 @@ def elementwise(formula: Callable[..., Any], *arrays: Any) -> Any:
 
 
 def counting(shape: Sequence[Any], first: Any) -> Any:
-    """`first + arange(size).reshape(shape)`. The GPU has no `arange`, so two digits are taken from a constant."""
+    """`int(first) + arange(size).reshape(shape)`. The GPU has no `arange`, so two digits are taken from a constant."""
     size, digits = product(shape), T.constant(numpy.arange(_BASE, dtype="uint16"), DIGITS)
     high, low = digits[: (size + (_BASE - 1)) // _BASE], digits[:size]
 
     def number(start: Any, high: Any, low: Any) -> Any:
-        return start + scalar.cast(scalar.cast(high, "int64") * _BASE + low, start.dtype)
+        return scalar.cast(start, "int64") + scalar.cast(high, "int64") * _BASE + low
 
     return reshaped(elementwise(number, first, high.dimshuffle(0, "x"), low).flatten()[:size], shape)

@@ -22,7 +22,7 @@ _GAMMA, _MULTIPLIERS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111
 
 def law(op: Any) -> str:
     """NumPy's name for it, unless the function is the user's own."""
-    is_known = op.exec_fn is not op.fn or op.fn.__module__ == raw_random.__name__
+    is_known = op.exec_fn is not op.fn or getattr(op.fn, "__module__", "") == raw_random.__name__
     return op.exec_fn.__name__.replace("_helper", "") if is_known else ""
 
 
@@ -40,7 +40,7 @@ def drawn(node: Any) -> Optional[List[Any]]:
     if name not in _LAWS or is_unusual or not _is_valid(name, *map(constant, parameters)):
         return None
     size = theano.compile.view_op(size)  # it has no GPU form, so sums on the size stay on the host, in a scan too
-    state, seed = raw_random.RandomFunction("tomaxint", T.TensorType("uint64", ()))(state, numpy.empty(0, "int64"))
+    state, seed = raw_random.RandomFunction("random_sample", T.dscalar)(state, numpy.empty(0, "int64"))
     sample = _LAWS[name](seed, [T.cast(size[axis], "int64") for axis in range(axes)], result.dtype, *parameters)
     return [state, sample]
 
@@ -55,10 +55,14 @@ def _is_valid(name: str, first: Optional[float], second: Optional[float]) -> boo
 
 
 def _each(formula: Callable[..., Any], seed: Any, shape: List[Any], dtype: str, *parameters: Any) -> Any:
-    def item(count: Any, *values: Any) -> Any:
+    """The seed is a fraction, and large numbers stay inside the kernel, or `NanGuardMode` would object to them."""
+
+    def item(position: Any, seed: Any, *values: Any) -> Any:
+        count = scalar.cast(seed * (1 << 53), "uint64") * _unsigned(1 << 11) + scalar.cast(position, "uint64")
         return scalar.cast(formula(_mixed(count * _unsigned(_GAMMA)), *values), dtype)
 
-    return elementwise(item, counting(shape, seed), *[spread(each, shape) for each in parameters])
+    positions = counting(shape, seed)  # from its whole part, 0, so that a fixed shape is not folded into a constant
+    return elementwise(item, positions, seed, *[spread(each, shape) for each in parameters])
 
 
 def _unsigned(number: int) -> Any:

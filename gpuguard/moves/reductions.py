@@ -64,7 +64,7 @@ def argmax(node: Any) -> Optional[List[Any]]:
     positions = T.switch(
         T.eq(x, _beside_each(x, scalar.maximum, axes)) | T.neq(x, x),
         T.patternbroadcast(counting(shape, integer(0)), [x.broadcastable[axis] for axis in axes]).dimshuffle(order),
-        integer(1 << 52),
+        integer(1 << 32),
     )
     return [T.CAReduce(scalar.minimum, axes)(positions)]
 

@@ -54,7 +54,7 @@ def replacements(kind: str, node: Any, gpu: Any) -> Optional[List[Any]]:
         return None
     for kinds, conditions, formula in MOVES:
         if kind in kinds and all(holds(node, gpu) for holds in conditions):
-            with theano.change_flags(compute_test_value="off"):
+            with theano.change_flags(compute_test_value="off", warn_float64="ignore"):
                 new = formula(node)
                 if new:
                     return [_as_type_of(old, each) for old, each in zip(node.outputs, new)]

@@ -28,8 +28,9 @@ def _lift_legacy_convolution(patches: Patches, cudnn_release: Version) -> bool:
 
 
 def add_moves(patches: Patches) -> None:
-    """For one compile under `move=True`."""
+    """For one compile under `move=True`. Some use float64; the program's own has been seen as it built its graph."""
     if passes.are_newest() and "theano.gpuarray.opt" in sys.modules:
+        patches.set(vars(type(sys.modules["theano"].config))["warn_float64"], "val", "ignore")
         importlib.import_module("gpuguard.rewrites.moving").add(patches)
 
 

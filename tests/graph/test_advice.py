@@ -73,6 +73,11 @@ CURES = {
         "bring the indexed axes to the front",
         lambda h: T.sqr(h.reshape((4, 4, 16)).dimshuffle(1, 2, 0).reshape((64, 4))[y % 4 * 16 + y]).sum(),
     ),
+    "a change to a vector": (
+        lambda h: T.inc_subtensor(h[0][y], h[1]),
+        "change those rows of the matrix",
+        lambda h: T.inc_subtensor(h[0].reshape((16, -1))[y + 0], h[1][:, None]).reshape(h[0].shape),
+    ),
     "one value for rows": (
         lambda h: T.set_subtensor(h[rows], 0),
         "`T.shape_padleft`",
@@ -153,6 +158,10 @@ FORMULAS = [
     ("x[i]", (4, 5, 2), True),
     ("x[i + 0]", (4,), True),
     ("x[i + 0]", (4, 5, 2), True),
+    ("x[i]", (4, 5, 2, 3), True),
+    ("x[i]  # by a matrix", (4,), True),
+    ("x[i + 0]  # by a matrix", (4, 5, 2), True),
+    ("x[i, j]  # by a matrix", (4, 5), True),
     ("x[i, j]", (4, 5), True),
     ("x[i, j]", (4, 5, 2), True),
     ("x[T.arange(20) % 4, j]", (4, 5), True),
@@ -164,6 +173,7 @@ FORMULAS = [
 def test_the_helps_own_code_cures_and_gives_the_same_values(written, shape, of_gradient):
     w, j = theano.shared(cube(*shape)), theano.shared(np.arange(20) % 9 - 5)
     i = T.arange(20) % 4 if "arange" in written else theano.shared(np.arange(20) % 7 - 4)
+    i = theano.shared(np.arange(60).reshape(3, 20) % 7 - 4) if "by a matrix" in written else i
     names = {"T": T, "x": T.tanh(w) * (w > -0.5), "i": i, "j": j, "value": np.float32(7), "mask": w > 0}
 
     def outputs(code):

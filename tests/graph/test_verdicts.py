@@ -38,6 +38,7 @@ SILENT = {
     "an index from a range of any length": lambda h: h[T.arange(rows[0]) * 2 + 1, T.arange(rows[0]) % 3],
     "weights from a range": lambda h: h * T.exp(-T.arange(rows[0], dtype="float32")),
     "a slice of constant labels": lambda h: h[T.constant(np.arange(10000) % 16)[rows[0] : rows[1]]],
+    "a batch's longest length": lambda h: h[: T.constant(np.arange(10000))[rows[0] : rows[1]].max()],
     "a scalar draw": lambda h: h * RandomStreams(1).uniform((), dtype="float32"),
     "a loop over three rows": lambda h: T.inc_subtensor(h[0][[1, 2, 5]], h[1, :3]),
 }
@@ -76,7 +77,7 @@ FOUND = {
     "integers on a range": (lambda h: (T.arange(length) ** 2 % 7).sum(), "cpu-function"),
     "a running sum of a range": (lambda h: h[T.arange(length).cumsum() % 16], "cpu-op"),
     "a large constant": (lambda h: T.sort(LARGE * length), "cpu-function"),
-    "a large constant as an index": (lambda h: h[T.argsort(LARGE[: rows[0]])], "cpu-op"),
+    "a large constant as an index": (lambda h: h[T.argsort(LARGE % length)], "cpu-op"),
     "a view's name": (lambda h: Reshape()(h), "cpu-op"),
     "a view's subclass": (lambda h: Subtensor([slice(None)])(h), "cpu-op"),
     "labels": (lambda h: scatter(h, T.arange(16), rows), "label-op"),
@@ -102,6 +103,11 @@ def test_a_loop_that_determinism_asks_for_is_a_note_and_is_not_moved():
         (note,) = gpuguard.predict([x, rows], T.inc_subtensor(h[rows], h), move=True).findings
     assert (note.rule, note.severity) == ("slow-gpu-op", "note") and "leave that flag out" in note.help
     assert gpuguard.predict([x, rows], T.inc_subtensor(h[rows], h)).findings == []
+
+
+def test_an_index_that_is_returned_beside_work_on_the_gpu_is_silent():
+    (x, h), n = hidden(), T.lscalar()
+    assert gpuguard.predict([x, n], [h, n - 1 - T.arange(n)]).findings == []
 
 
 def test_a_function_of_scalars_alone_is_silent():

@@ -10,6 +10,7 @@ if __name__ == "__main__":
 
 import theano
 import theano.tensor as T
+from theano.compile.nanguardmode import NanGuardMode
 from theano.tensor.shared_randomstreams import RandomStreams
 
 SHAPE = (301, 251)  # more items than one digit of the counter holds
@@ -89,7 +90,7 @@ def check_counter(compile):
     """Against SplitMix64 in Python's integers."""
     streams = RandomStreams(3)
     draw = streams.uniform((T._shared(np.array(70000)),), dtype="float64")
-    seed = int(draw.rng.get_value().tomaxint())
+    seed = int(draw.rng.get_value().random_sample() * 2**64)
     (got,) = compile([draw])()
     for position in (0, 1, 65535, 65536, 69999):
         bits = (seed + position) * 0x9E3779B97F4A7C15 % 2**64
@@ -108,6 +109,10 @@ if __name__ == "__main__":
     if "cuda" in theano.config.device:  # scans do not run on OpenCL
         check_scan(on_device, theano.shared)
     check_counter(on_device)
+    with theano.change_flags(warn_float64="raise"):
+        on_device(RandomStreams(0).uniform(SHAPE))()
+    if "cuda" in theano.config.device:
+        on_device(RandomStreams(0).normal((9, 9)), mode=NanGuardMode(True, True, True))()
     with open("function.pkl", "wb") as file:
         pickle.dump((drawing, pickle.loads(pickle.dumps(drawing))()), file)
     print("checked")

@@ -66,6 +66,16 @@ def test_shapes_and_scalars_stay_on_the_host():
     assert gpuguard.predict([x], h * scale, move=True).findings == []
 
 
+@pytest.mark.theano10
+@pytest.mark.parametrize("move, wanted", [(False, ["cpu-op"] * 2), (True, ["moved"] * 2)])
+def test_a_program_that_forbids_float64_is_not_blamed_for_a_moves(move, wanted):
+    (x, h), i = hidden(), T.ivector()
+    with theano.change_flags(warn_float64="raise"):
+        outputs = [T.set_subtensor(h[i, i], h[0]), h * RandomStreams(0).uniform(h.shape)]
+        assert rules(gpuguard.predict([x, i], outputs, move=move)) == wanted
+        assert theano.config.warn_float64 == "raise"
+
+
 def uniform(state, low, high, size):
     return np.full(size, high)
 
@@ -77,6 +87,7 @@ def uniform(state, low, high, size):
         lambda h: RandomStreams(0).binomial(h.shape, p=1.5),
         lambda h: RandomStreams(0).normal(h.shape, std=-1),
         lambda h: RandomFunction(uniform, T.fmatrix)(theano.shared(np.random.RandomState(0)), h.shape, 0, 1)[1],
+        lambda h: RandomFunction(np.random.RandomState.uniform, T.fmatrix)(RandomStreams(0).normal(()).rng, h.shape)[1],
     ],
 )
 def test_a_draw_that_numpy_refuses_or_that_is_the_users_own_is_left(draw):
