@@ -14,7 +14,7 @@ from ..support.frames import Place
 from ..support.patching import wrap
 
 _MOST_NEIGHBOURS = 200
-_OLD_NAMES = os.path.join("gpuguard", "old_names")
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def keep_traces(theano: Any) -> None:
@@ -33,7 +33,7 @@ def _stack_with_users_line(
     if limit == 0:
         return []
     start = f or sys._getframe(2)
-    stack = [entry for entry in extract(start, limit, skips) if _OLD_NAMES not in entry[0]]  # a graph may be pickled
+    stack = [entry for entry in extract(start, limit, skips) if _OURS not in entry[0]]  # a graph may be pickled
     for frame in frames.outwards(start):
         file, function = frame.f_code.co_filename, frame.f_code.co_name
         if function == "access_term_cache" and frames.in_package(file, "theano"):  # building one op's gradient

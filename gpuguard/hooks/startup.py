@@ -119,8 +119,8 @@ def _watch_compilers() -> None:
 
 
 def _guard(install: installs.Install, options: Settings) -> None:
-    compiles.install(sys.modules["theano"])
     start_record.write(theano=sys.modules["theano"])
+    compiles.install(sys.modules["theano"])
     if options.repairs:
         from ..repairs import table
 

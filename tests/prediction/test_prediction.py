@@ -1,4 +1,6 @@
 import logging
+import os
+import pickle
 import sys
 
 import models
@@ -176,6 +178,11 @@ def test_an_index_that_is_a_shared_variable_builds_what_it_would_on_a_gpu(index,
     w, rows = models.weights(16, 16), theano.shared(np.arange(5))
     report = gpuguard.predict([], T.grad(T.sqr(index(w, rows)).sum(), w))
     assert {each.op for each in report.findings} == ({"AdvancedIncSubtensor"} if is_slow else set())
+
+
+def test_a_graph_that_is_built_for_prediction_does_not_name_the_package():
+    indexed = models.weights(16, 16)[theano.shared(np.arange(5))][3]
+    assert (os.path.dirname(gpuguard.__file__) + os.sep).encode() not in pickle.dumps(indexed)
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])
