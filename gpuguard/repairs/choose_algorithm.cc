@@ -10,6 +10,11 @@ static cudnnMathType_t math_for(PyGpuArrayObject *array) {
   return array->ga.typecode == GA_HALF ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
 }
 
+// For filters larger than 3 x 3, this transform is less exact than TF32.
+static bool loses_digits(Algorithm algo, PyGpuArrayObject *filters) {
+  return algo == CUDNN_CONVOLUTION_${capitals}_ALGO_WINOGRAD_NONFUSED && PyGpuArray_DIM(filters, 2) > 3;
+}
+
 // The driver is not linked: libgpuarray has opened it.
 static void *of_driver(const char *name) {
   static void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
@@ -34,7 +39,7 @@ int choose_algorithm(PARAMS_TYPE *params, cudnnConvolutionDescriptor_t desc, PyG
     return 1;
   for (int i = 0; i < guessed; i++) {
     Algorithm each = guesses[i].algo;
-    if (guesses[i].status || std::count(fitting, fitting + count, each) ||
+    if (guesses[i].status || loses_digits(each, $filters) || std::count(fitting, fitting + count, each) ||
         ($deterministic && guesses[i].determinism != CUDNN_DETERMINISTIC) ||
         cudnnGetConvolution${long}WorkspaceSize(params->handle, $first, $second, desc, $result, each, &sizes[count]) ||
         sizes[count] > limit)

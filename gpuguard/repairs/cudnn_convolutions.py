@@ -84,6 +84,8 @@ def _initialise(name: str, initialise: Callable[..., None], op: Any, *args: Any,
     sections["support_code_struct"] = string.Template(members + code).safe_substitute(
         long=long,
         short=short,
+        capitals=option.partition("_")[2].upper(),
+        filters=("first", "second", "result")[(first, second, result).index("kerns")],
         first=f"APPLY_SPECIFIC({first})",
         second=f"APPLY_SPECIFIC({second})",
         result=f"APPLY_SPECIFIC({result})",

@@ -45,6 +45,16 @@ def test_values_and_gradients_are_float32s_as_the_batch_changes(device, algorith
 
 
 @pytest.mark.cuda
+def test_large_filters_keep_their_digits_where_an_inexact_transform_is_fastest(device):
+    code = """
+        shapes = [((0, n, side, side), (n, n, 5, 5)) for n, side in ((256, 13), (384, 22), (512, 13))]
+        print(max(error(T.nnet.conv2d, images, filters, [64]) for images, filters in shapes))
+    """
+    result = device.python(PRELUDE, ERRORS, code)
+    assert result.status == 0 and float(result.out) < 3e-5, result
+
+
+@pytest.mark.cuda
 def test_tf32_is_used_when_it_is_asked_for(device):
     code = "\n    print(error(T.nnet.conv2d, (0, 64, 32, 32), (128, 64, 3, 3), [64]))"
     device.write("train.py", PRELUDE + "if True:" + ERRORS + code)
