@@ -16,7 +16,7 @@ from theano.tensor import raw_random
 
 from .building import counting, elementwise, lengths, padded, spread
 
-MOST_TRIALS = 32  # each is written out
+_MOST_TRIALS = 32  # each is written out
 _GAMMA, _MULTIPLIERS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
 
@@ -26,7 +26,7 @@ def law(op: Any) -> str:
     return op.exec_fn.__name__.replace("_helper", "") if is_known else ""
 
 
-def constant(variable: Any) -> Optional[float]:
+def _constant(variable: Any) -> Optional[float]:
     try:
         return float(T.get_scalar_constant_value(variable))
     except T.NotScalarConstantError:
@@ -37,7 +37,7 @@ def drawn(node: Any) -> Optional[List[Any]]:
     (state, size), parameters, result = node.inputs[:2], node.inputs[2:], node.outputs[1]
     name, axes = law(node.op), result.ndim - node.op.ndim_added
     is_unusual = result.dtype in T.complex_dtypes + ["float16"] or getattr(size, "data", numpy.empty(axes)).size != axes
-    if name not in _LAWS or is_unusual or not _is_valid(name, *map(constant, parameters)):
+    if name not in _LAWS or len(parameters) != 2 or is_unusual or not _is_valid(name, *map(_constant, parameters)):
         return None
     size = theano.compile.view_op(size)  # it has no GPU form, so sums on the size stay on the host, in a scan too
     state, seed = raw_random.RandomFunction("random_sample", T.dscalar)(state, numpy.empty(0, "int64"))
@@ -48,7 +48,7 @@ def drawn(node: Any) -> Optional[List[Any]]:
 def _is_valid(name: str, first: Optional[float], second: Optional[float]) -> bool:
     """A constant that NumPy refuses is left for it to refuse."""
     if name in ("binomial", "multinomial"):
-        return first in range(1, MOST_TRIALS + 1) and (second is None or 0 <= second <= 1)
+        return first in range(1, _MOST_TRIALS + 1) and (second is None or 0 <= second <= 1)
     if name == "random_integers":
         return first is None or second is None or first <= second
     return name != "normal" or second is None or second >= 0
@@ -98,7 +98,7 @@ def _integer(bits: Any, low: Any, high: Any) -> Any:
 
 def _binomial(seed: Any, shape: List[Any], dtype: str, n: Any, p: Any) -> Any:
     def successes(bits: Any, p: Any) -> Any:
-        return scalar.add(*[scalar.cast(_fraction(bits, trial) < p, "int8") for trial in range(int(constant(n) or 0))])
+        return scalar.add(*[scalar.cast(_fraction(bits, trial) < p, "int8") for trial in range(int(_constant(n) or 0))])
 
     return _each(successes, seed, shape, dtype, p)
 
@@ -111,7 +111,7 @@ def _multinomial(seed: Any, shape: List[Any], dtype: str, n: Any, p: Any) -> Any
 
     classes = lengths(p)[-1]
     numbers = counting([classes], T.constant(0, dtype="int64"))
-    whole = [T.constant(int(constant(n) or 0), dtype="int64")] + shape + [classes]
+    whole = [T.constant(int(_constant(n) or 0), dtype="int64")] + shape + [classes]
     last = T.eq(counting([classes], 1 - classes), 0)
     speeds = _each(speed, seed, whole, "float32", p, p.sum(-1, keepdims=True), last)
     wins = T.eq(T.shape_padright(T.Argmax([len(whole) - 1])(speeds)), padded(numbers, len(whole)))

@@ -10,7 +10,6 @@ import theano.tensor as T
 from models import between, hidden
 from placing import alarms, flip, images, load, mask, ramp, rows, softmax, y
 from recorded import judge
-from theano import sparse
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 from theano.tensor.nlinalg import det
 from theano.tensor.nnet import conv3d2d
@@ -217,6 +216,8 @@ def test_mrg_takes_the_seeds_that_the_help_names():
 
 
 def test_a_sparse_matrix_is_cured_by_a_dense_one():
+    from theano import sparse  # Theano 0.8, which collects this file too, needs nose for it
+
     matrix = scipy.sparse.csr_matrix(np.eye(16, k=1, dtype="float32"))
     forms = [lambda h: sparse.dot(theano.shared(matrix), h), lambda h: T.dot(theano.shared(matrix.toarray()), h)]
     (finding,) = alarms(forms[0])

@@ -87,6 +87,7 @@ def uniform(state, low, high, size):
         lambda h: RandomStreams(0).binomial(h.shape, p=1.5),
         lambda h: RandomStreams(0).normal(h.shape, std=-1),
         lambda h: RandomFunction(uniform, T.fmatrix)(theano.shared(np.random.RandomState(0)), h.shape, 0, 1)[1],
+        lambda h: RandomFunction("uniform", T.fmatrix)(theano.shared(np.random.RandomState(0)), h.shape)[1],
         lambda h: RandomFunction(np.random.RandomState.uniform, T.fmatrix)(RandomStreams(0).normal(()).rng, h.shape)[1],
     ],
 )
