@@ -57,11 +57,6 @@ def in_words(release: Version) -> str:
     return f"cuDNN {dotted(release)}" if release else "no cuDNN"
 
 
-def moves_argmax() -> bool:
-    dnn = sys.modules.get("theano.gpuarray.dnn")
-    return dnn is None or hasattr(dnn, "local_dnn_argmax")
-
-
 def convolution_passes() -> List[Any]:
     dnn = sys.modules["theano.gpuarray.dnn"]
     return [getattr(dnn, name) for name in _CONVOLUTION_PASSES if hasattr(dnn, name)]

@@ -3,6 +3,7 @@
 from typing import Any, Dict, List, Optional, Tuple
 
 GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
+FEW = 16  # items of a constant, which then count as scalars
 _COMPUTING = {"perform", "c_code", "make_thunk", "impl"}
 _kinds: Dict[type, str] = {}
 

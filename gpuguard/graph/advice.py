@@ -3,7 +3,7 @@
 import sys
 from typing import Any, Callable, List, Optional, Tuple
 
-from ..backends import cudnn, passes
+from ..backends import passes
 from ..backends.devices import OLD
 from ..policy.settings import Settings
 from . import indexing_advice
@@ -139,7 +139,7 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (["ConvOp"], lambda it: not it.is_old,
      "`theano.tensor.nnet.conv.conv2d` is the legacy convolution, which the new backend refuses",
      "use `theano.tensor.nnet.conv2d`"),
-    (["Argmax"], lambda it: it.is_old or not cudnn.moves_argmax(),
+    (["Argmax"], lambda it: it.is_old or not passes.are_newest(),
      "`argmax` has no GPU form before Theano 1.0", "{rewrite}"),
     (_NEEDS_CUDNN, lambda it: it.target.opencl, "{part} has no GPU form on OpenCL", "{rewrite}"),
     (_NEEDS_CUDNN, lambda it: it.lacks_cudnn and it.is_old, "on the old backend, {part} needs cuDNN 5", "{rewrite}"),

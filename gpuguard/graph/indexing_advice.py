@@ -28,8 +28,8 @@ def has_one_array(node: Node) -> bool:
 
 
 def cure(node: Node) -> str:
-    indices, axes = _indices(node), _axes(node.inputs[0])
-    if not all(map(_axes, indices)) or len(indices) > 2:
+    indices, axes = _indices(node), node.inputs[0].ndim
+    if not all(index.ndim for index in indices) or len(indices) > 2:
         return _ANY_SHAPE + _TO_CHANGE
     if len(indices) == 2:
         is_one_hot = axes == 2 and getattr(node.source.op, "set_instead_of_inc", False)
@@ -38,12 +38,8 @@ def cure(node: Node) -> str:
         return _ONE + _TO_CHANGE
     if node.kind not in LOOPS:
         return _COMPUTED
-    return _TWO_AXES if _axes(node.inputs[1]) < 2 else "make the array `int32`"
+    return _TWO_AXES if node.inputs[1].ndim < 2 else "make the array `int32`"
 
 
 def _indices(node: Node) -> List[Variable]:
     return node.inputs[PICKS.get(node.kind, 2) :]
-
-
-def _axes(variable: Variable) -> int:
-    return len(getattr(variable.source.type, "broadcastable", None) or ())

@@ -17,6 +17,11 @@ class Source(NamedTuple):
     mode: Any
 
 
+def source_of(inputs: List[Any], outputs: Any, mode: Any) -> Source:
+    """From the arguments of a `FunctionMaker`, whose outputs may also be None, or one alone."""
+    return Source(inputs, [] if outputs is None else outputs if isinstance(outputs, list) else [outputs], mode)
+
+
 class Origin(NamedTuple):
     name: str
     place: Optional[Place]

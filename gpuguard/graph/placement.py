@@ -77,7 +77,7 @@ class Placement:
         return {place: places.count(place) for place in PLACES}
 
     def _held(self, variable: Variable) -> int:
-        if variable.is_scalar or variable.is_small_constant:
+        if variable.is_few:
             return SHAPES
         if variable in self._holds:
             return self._holds[variable]
@@ -99,7 +99,7 @@ class Placement:
                 self._copy(node, in_loop)
             elif on_gpu:
                 self.place[node] = BOOKKEEPING if node.kind in READS_SHAPE else GPU
-                if node.kind in _SLOW and not all(map(_is_few, node.inputs[1 + (node.kind in LOOPS) :])):
+                if node.kind in _SLOW and not all(each.is_few for each in node.inputs[1 + (node.kind in LOOPS) :]):
                     self.slow_ops.append(node)
             elif held in (SHAPES, INTEGERS):
                 self.place[node] = BOOKKEEPING
@@ -142,7 +142,7 @@ class Placement:
             len(indices) > 1
             and all(index.is_integer for index in indices)
             and any(self._is_range(index) for index in indices)
-            and len(indices) == len(node.inputs[0].source.type.broadcastable) > max(index.rank for index in indices)
+            and len(indices) == node.inputs[0].ndim > max(index.rank for index in indices)
         )
 
     def _copy(self, node: Node, in_loop: bool) -> None:
@@ -219,10 +219,6 @@ class Placement:
             or (variable not in self._from_gpu and variable.rank < 2)
             for variable in arrays
         )
-
-
-def _is_few(index: Variable) -> bool:
-    return index.is_scalar or index.is_small_constant
 
 
 def _computes(node: Node) -> bool:

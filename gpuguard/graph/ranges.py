@@ -72,6 +72,6 @@ class Ranges:
     def _length(self, variable: Variable) -> int:
         if variable.origin != CONSTANT:
             return self._lengths.get(variable, FEW)
-        if variable.is_scalar or variable.is_small_constant:
+        if variable.is_few:
             return FEW
         return ANY if variable.size > _LARGE_CONSTANT else AN_AXIS

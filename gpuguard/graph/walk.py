@@ -12,7 +12,6 @@ INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
 
 # Every other type that has no shape, such as random state, sparse matrices and lists, holds array data.
 _SMALL_TYPES = ("Scalar", "SliceType", "NoneTypeT", "CDataType", "GpuContextType")
-_FEW = 16
 _NONE: FrozenSet[str] = frozenset()
 _single_names: Dict[str, FrozenSet[str]] = {}  # shared, since most nodes of a large graph are element-wise
 
@@ -37,9 +36,13 @@ class Variable:
             self.is_scalar = type_name in _SMALL_TYPES or (self.origin == CONSTANT and not dtype)
 
     @property
-    def is_small_constant(self) -> bool:
-        """A few weights or thresholds, which are no more array data than scalars are."""
-        return self.origin == CONSTANT and self.size <= _FEW
+    def is_few(self) -> bool:
+        """A scalar, or a few constant weights or thresholds, which are no more array data than scalars are."""
+        return self.is_scalar or (self.origin == CONSTANT and self.size <= graphs.FEW)
+
+    @property
+    def ndim(self) -> int:
+        return len(getattr(self.source.type, "broadcastable", None) or ())
 
     @property
     def size(self) -> float:

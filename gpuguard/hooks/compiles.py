@@ -114,8 +114,7 @@ def _predict_early(route: List[Any], options: Settings, args: Tuple[Any, ...], n
 
     if not any(frame.f_code.co_name == "orig_function" for frame in route):  # it puts the arguments in order
         return False
-    (inputs, outputs, mode), place = args[:3], frames.caller()
-    source = origins.Source(inputs, outputs if isinstance(outputs, list) else [outputs] if outputs else [], mode)
+    source, place = origins.source_of(*args[:3]), frames.caller()
     with progress.shown("predicting"):
         report = reports.predict(origins.Origin(origins.name_of(name, place), place, source, options), options)
     if report.checked:

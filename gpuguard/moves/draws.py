@@ -14,7 +14,7 @@ import theano.tensor as T
 from theano import scalar
 from theano.tensor import raw_random
 
-from .building import counting, elementwise, lengths, padded, spread
+from .building import counting, elementwise, integer, lengths, padded, spread
 
 _MOST_TRIALS = 32  # each is written out
 _GAMMA, _MULTIPLIERS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
@@ -110,8 +110,8 @@ def _multinomial(seed: Any, shape: List[Any], dtype: str, n: Any, p: Any) -> Any
         return scalar.switch(is_last, p + (1 - total), p) / -scalar.log(_fraction(bits))
 
     classes = lengths(p)[-1]
-    numbers = counting([classes], T.constant(0, dtype="int64"))
-    whole = [T.constant(int(_constant(n) or 0), dtype="int64")] + shape + [classes]
+    numbers = counting([classes], integer(0))
+    whole = [integer(int(_constant(n) or 0))] + shape + [classes]
     last = T.eq(counting([classes], 1 - classes), 0)
     speeds = _each(speed, seed, whole, "float32", p, p.sum(-1, keepdims=True), last)
     wins = T.eq(T.shape_padright(T.Argmax([len(whole) - 1])(speeds)), padded(numbers, len(whole)))

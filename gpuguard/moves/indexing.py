@@ -9,10 +9,10 @@ from theano.ifelse import ifelse
 from theano.tensor.subtensor import AdvancedIncSubtensor1, advanced_subtensor1
 from theano.tensor.type_other import MakeSlice, NoneTypeT, SliceType
 
+from ..backends.graphs import FEW
 from .building import counting, elementwise, integer, lengths, padded, permuted, product, reshaped, stretched
 
 WHOLE = slice(None)
-_FEW = 16  # rows, for which Theano's loop is no slower
 _HAS_ATOMICS = ("int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
 
 
@@ -100,7 +100,7 @@ def gathered(node: Any) -> Optional[List[Any]]:
 def scattered(node: Any) -> Optional[List[Any]]:
     x, y, sets = T.as_tensor_variable(node.inputs[0]), T.as_tensor_variable(node.inputs[1]), node.op.set_instead_of_inc
     is_quick = type(node.op) is AdvancedIncSubtensor1 and (x.ndim, y.ndim) in ((1, 0), (2, 2))
-    is_few = type(node.op) is AdvancedIncSubtensor1 and len(getattr(node.inputs[2], "data", range(_FEW + 1))) <= _FEW
+    is_few = type(node.op) is AdvancedIncSubtensor1 and len(getattr(node.inputs[2], "data", range(FEW + 1))) <= FEW
     if (is_quick and x.dtype in _HAS_ATOMICS) or is_few or not adds_in_its_dtype(node):
         return None
     dtype = x.dtype if x.dtype in _HAS_ATOMICS else "int32"

@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Optional, Tuple
 import theano
 
 from ..backends import compiler_turns, graphs, passes
-from ..graph.origins import Source
+from ..graph.origins import Source, source_of
 from ..graph.walk import Node, rebuilt, walk
 from ..rewrites import table
 from ..support.patching import filter_log
@@ -39,9 +39,9 @@ def signature(args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Source:
         theano.function(*args, **dict(kwargs, profile=False))
     except _Captured as captured:
         inputs, outputs = captured.args
-    outputs = [] if outputs is None else outputs if isinstance(outputs, list) else [outputs]
-    theano.compile.function_module.std_fgraph(inputs, outputs, True)  # a missing input is the caller's error
-    return Source(inputs, outputs, mode)
+    source = source_of(inputs, outputs, mode)
+    theano.compile.function_module.std_fgraph(inputs, source.outputs, True)  # a missing input is the caller's error
+    return source
 
 
 def place(source: Source, has_cudnn: bool, moves: bool) -> Tuple[List[Node], bool]:
