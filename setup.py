@@ -17,7 +17,7 @@ setup(
     long_description_content_type="text/x-rst",
     license="BSD-3-Clause",
     packages=find_packages(include=["gpuguard", "gpuguard.*"]),
-    package_data={"gpuguard": ["py.typed", "repairs/*.cc", "run/site/sitecustomize.py", "../gpuguard-run.pth"]},
+    package_data={"gpuguard": ["py.typed", "repairs/c/*", "run/site/sitecustomize.py", "../gpuguard-run.pth"]},
     py_modules=["pytest_gpuguard"],
     python_requires=">=3.6",
     install_requires=[
@@ -29,7 +29,7 @@ setup(
     extras_require={
         "theano": ["Theano==1.0.5", "Lasagne==0.1", "numpy<2", "scipy<1.14", "setuptools<82"],
         "pictures": ["graphviz"],
-        "test": ["pytest", "pytest-xdist", "graphviz"],
+        "test": ["pytest", "pytest-xdist", "hypothesis", "graphviz"],
     },
     entry_points={
         "console_scripts": ["gpuguard = gpuguard.cli:main"],

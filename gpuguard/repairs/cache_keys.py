@@ -19,8 +19,17 @@ def make_steady() -> bool:
 
 def add_version(patches: Patches, op_class: Any, new_code: str) -> None:
     """For an op whose code a repair changes, or the cache would give the module that plain Theano built."""
-    digest = hashlib.sha256(utf8(new_code)).hexdigest()
-    patches.wrap(op_class, "c_code_cache_version", lambda version_of, op: (version_of(op), digest))
+    added = digest(new_code)
+
+    def version(version_of: Callable[[Any, Any], Any], op: Any, node: Any) -> Any:
+        theanos = version_of(op, node)
+        return theanos and (theanos, added)  # with no version, an op's module is never reused
+
+    patches.wrap(op_class, "c_code_cache_version_apply", version)
+
+
+def digest(code: str) -> str:
+    return hashlib.sha256(utf8(code)).hexdigest()
 
 
 def _is_theanos(op: Any) -> bool:

@@ -4,7 +4,6 @@ The mended C code is kept in each op, where Theano keeps its own, so a pickled f
 """
 
 import functools
-import os
 import re
 import string
 import sys
@@ -15,9 +14,9 @@ from ..errors import GpuGuardError
 from ..findings import Finding
 from ..policy import settings
 from ..rules import WARNING
-from ..support.files import text_of
 from ..support.patching import Patches
 from ..support.versions import Version
+from . import editing
 
 _MOST_WORKSPACE = 1 << 30
 # Under `time_once`. Timing every shape would take longer than it saves where each batch has its own length.
@@ -76,16 +75,18 @@ def _initialise(name: str, initialise: Callable[..., None], op: Any, *args: Any,
             patches.set(_option(option), "val", "time_once")
         initialise(op, *args, **kwargs)
 
-    sections = op.code_sections
+    sections, roles = op.code_sections, {first: "first", second: "second", result: "result"}
     code = sections["support_code_struct"]
     for pattern, replacement in _EDITS:
         code = re.sub(pattern, replacement, code)
-    members = text_of(os.path.join(os.path.dirname(__file__), "choose_algorithm.cc")).partition("\n\n")[2]
+    members = editing.source("choose_algorithm.cc").partition("\n\n")[2]
     sections["support_code_struct"] = string.Template(members + code).safe_substitute(
         long=long,
         short=short,
         capitals=option.partition("_")[2].upper(),
-        filters=("first", "second", "result")[(first, second, result).index("kerns")],
+        images=roles["input"],
+        filters=roles["kerns"],
+        fallback=f"dnn_conv_{op.func_name.partition('conv_')[2].rstrip(')')}_fallback",
         first=f"APPLY_SPECIFIC({first})",
         second=f"APPLY_SPECIFIC({second})",
         result=f"APPLY_SPECIFIC({result})",

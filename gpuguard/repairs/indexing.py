@@ -1,6 +1,6 @@
-"""Index a GPU array by arrays as NumPy does.
+"""Index a GPU array by arrays, and take its diagonals, as NumPy does.
 
-Theano adds several indices up unchecked, in their own dtype, and libgpuarray then addresses the array with 32 bits.
+Theano adds several indices up unchecked and in their own dtype, and refuses a diagonal that lies past the edge.
 """
 
 import sys
@@ -9,7 +9,8 @@ from typing import Any, Callable, Dict, List, Tuple
 from ..support.compat import utf8
 from ..support.patching import Patches
 from ..support.versions import Version
-from . import cache_keys
+
+Axes = List[Tuple[int, int]]  # each a length and a stride
 
 # `layout` holds the lengths of the axes that are taken whole, their strides, and then where each pick starts.
 _GATHER = """#include "cluda.h"
@@ -25,45 +26,78 @@ KERNEL void gather(GLOBAL_MEM ITEM *result, ga_size size, GLOBAL_MEM const char 
   }
 }"""
 _ITEMS = {1: "ga_ubyte", 2: "ga_ushort", 4: "ga_uint", 8: "ga_ulong"}
-_ROWS_OF_A_LARGE_ARRAY = """
-size_t buffer_size = 0;
-gpudata_property(%(x)s->ga.data, GA_BUFFER_PROP_SIZE, &buffer_size);
-if (buffer_size >> 32) {
-    PyObject *module = PyImport_ImportModule("%(module)s");
-    Py_XDECREF(%(result)s);
-    %(result)s = !module ? NULL : (PyGpuArrayObject *)PyObject_CallMethod(module, (char *)"pick", (char *)"O[O]",
-                                                                          %(x)s, %(rows)s);
-    Py_XDECREF(module);
-    if (!%(result)s) %(fail)s;
-} else { %(otherwise)s }
-"""
 
 _kernels: Dict[Tuple[Any, int], Any] = {}
 
 
 def mend(patches: Patches, cudnn_release: Version) -> bool:
     subtensor = sys.modules["theano.gpuarray.subtensor"]
-    patches.set(subtensor.BaseGpuAdvancedSubtensor, "perform", _perform)
-    by_rows = subtensor.GpuAdvancedSubtensor1
-    patches.wrap(by_rows, "c_code", _also_for_large_arrays)
-    cache_keys.add_version(patches, by_rows, __name__ + _ROWS_OF_A_LARGE_ARRAY)
+    patches.set(subtensor.BaseGpuAdvancedSubtensor, "perform", _pick)
+    patches.set(subtensor.BaseGpuAdvancedIncSubtensor, "perform", _update)
+    patches.set(subtensor.GpuExtractDiag, "perform", _take_diagonal)
+    patches.wrap(subtensor.GpuAllocDiag, "perform", _make_diagonal)
+    patches.wrap(subtensor.GpuAdvancedIncSubtensor1, "perform", _update_rows)
     return True
 
 
-def _perform(op: Any, node: Any, inputs: List[Any], outputs: List[Any]) -> None:
-    outputs[0][0] = pick(inputs[0], inputs[1:])
+def _pick(op: Any, node: Any, inputs: List[Any], outputs: List[Any]) -> None:
+    starts, whole, order = _locate(inputs[0], inputs[1:])
+    result = _gather(inputs[0], starts, whole)
+    outputs[0][0] = result if order == sorted(order) else result.transpose(order)
 
 
-def _also_for_large_arrays(c_code: Callable[..., str], *arguments: Any) -> str:
-    (x, rows), (result,), names = arguments[3:]
-    fields = {"x": x, "rows": rows, "result": result, "fail": names["fail"], "module": __name__}
-    return "{" + _ROWS_OF_A_LARGE_ARRAY % dict(fields, otherwise=c_code(*arguments)) + "}"
+def _update(op: Any, node: Any, inputs: List[Any], outputs: List[Any]) -> None:
+    """Like Theano's own, it launches a kernel for each pick, so repeated indices are taken in turn."""
+    import numpy
+
+    gpu, x = sys.modules["pygpu.gpuarray"], inputs[0].copy()
+    starts, whole, order = _locate(x, inputs[2:])
+    values = gpu.empty(starts.shape + tuple(each[0] for each in whole), inputs[1].dtype, context=x.context)
+    (values if order == sorted(order) else values.transpose(order))[...] = inputs[1]
+    add = sys.modules["theano.gpuarray.subtensor"].get_iadd(*node.inputs[:2])
+    by_axis = [index for index in inputs[2:] for _ in range(_axes_taken(index))]
+    for pick in numpy.ndindex(*starts.shape) if values.size else ():
+        corner = numpy.unravel_index(starts[pick] // x.itemsize, x.shape)
+        target = x[tuple(index if isinstance(index, slice) else int(at) for index, at in zip(by_axis, corner))]
+        if op.set_instead_of_inc:
+            target[...] = values[pick].reshape(target.shape)
+        else:
+            add(target, values[pick].reshape(target.shape))
+    outputs[0][0] = x
 
 
-def pick(x: Any, indices: List[Any]) -> Any:
+def _update_rows(perform: Callable[..., None], op: Any, node: Any, inputs: List[Any], outputs: Any, *rest: Any) -> None:
+    """Theano's loop checks nothing if it has no rows, and too much if they are empty."""
+    x, _, rows = inputs
+    return perform(op, node, inputs, outputs, *rest) if x.size and len(rows) else _update(op, node, inputs, outputs)
+
+
+def _make_diagonal(perform: Callable[..., None], op: Any, node: Any, inputs: List[Any], outputs: List[Any]) -> None:
+    (x,) = inputs
+    if x.size or x.ndim > 1:
+        return perform(op, node, inputs, outputs)
+    outputs[0][0] = sys.modules["pygpu"].zeros((abs(op.offset),) * 2, x.dtype, context=x.context)
+
+
+def _take_diagonal(op: Any, node: Any, inputs: List[Any], outputs: List[Any]) -> None:
+    (x,), row, column = inputs, max(0, -op.offset), max(0, op.offset)
+    axes = [op.axis1 % x.ndim, op.axis2 % x.ndim]
+    x = x.transpose([axis for axis in range(x.ndim) if axis not in axes] + axes)
+    length = max(0, min(x.shape[-2] - row, x.shape[-1] - column))
+    if length and x.size:
+        diagonal = x[..., row : row + length, column]
+        diagonal.strides = x.strides[:-2] + (x.strides[-2] + x.strides[-1],)
+        outputs[0][0] = diagonal if op.view else diagonal.copy()
+    else:
+        outputs[0][0] = sys.modules["pygpu"].empty(x.shape[:-2] + (length,), x.dtype, context=x.context)
+
+
+def _locate(x: Any, indices: List[Any]) -> Tuple[Any, Axes, List[int]]:
+    """Find the byte at which each pick starts, the axes that each takes whole, and the order of the result's axes."""
     import numpy
 
     start, starts, whole, picks_at, axis = x.offset, 0, [], [], 0
+    arrays = []
     for index in indices + [slice(None)] * (x.ndim - sum(map(_axes_taken, indices))):
         if index is None:
             whole.append((1, 0))
@@ -73,17 +107,21 @@ def pick(x: Any, indices: List[Any]) -> Any:
             start += first * x.strides[axis]
         else:
             picks_at.append(len(whole))
-            for number, positions in enumerate(_positions(numpy.asarray(index), x.shape, axis), axis):
+            arrays.append((numpy.asarray(index), axis))
+            for number, positions in enumerate(_positions(arrays[-1][0], x.shape, axis), axis):
                 try:
                     starts = starts + positions * x.strides[number]
                 except ValueError as error:
                     raise IndexError(f"shape mismatch: indexing arrays: {error}")
         axis += _axes_taken(index)
-    result = _gather(x, numpy.asarray(start + starts, "int64"), whole)
+    is_empty = not (numpy.size(starts) and all(length for length, _ in whole))
+    for index, axis in arrays:
+        if index.dtype != "bool" and not (is_empty and index.ndim):  # NumPy checks no array for an empty result
+            _check_bounds(index, x.shape[axis], axis)
     # The picks' axes stand where the indices stood, unless a slice parts those.
-    order, count = list(range(result.ndim)), result.ndim - len(whole)
-    before = picks_at[0] if len(set(picks_at)) == 1 else 0
-    return result.transpose(order[count:][:before] + order[:count] + order[count:][before:]) if before else result
+    count, before = numpy.ndim(starts), picks_at[0] if len(set(picks_at)) == 1 else 0
+    order = list(range(count + len(whole)))
+    return numpy.asarray(start + starts, "int64"), whole, order[count:][:before] + order[:count] + order[count:][before:]
 
 
 def _axes_taken(index: Any) -> int:
@@ -96,13 +134,16 @@ def _positions(index: Any, shape: Tuple[int, ...], axis: int) -> List[Any]:
         if index.shape != shape[axis : axis + index.ndim]:
             raise IndexError(f"a boolean index of shape {index.shape} does not match axis {axis} on of shape {shape}")
         return list(index.nonzero())
-    for extreme in (int(index.min()), int(index.max())) if index.size else ():
-        if not -shape[axis] <= extreme < shape[axis]:
-            raise IndexError(f"index {extreme} is out of bounds for axis {axis} with size {shape[axis]}")
     return [index.astype("int64") + (index < 0) * shape[axis]]
 
 
-def _gather(x: Any, starts: Any, whole: List[Tuple[int, int]]) -> Any:
+def _check_bounds(index: Any, length: int, axis: int) -> None:
+    for extreme in int(index.min()), int(index.max()):
+        if not -length <= extreme < length:
+            raise IndexError(f"index {extreme} is out of bounds for axis {axis} with size {length}")
+
+
+def _gather(x: Any, starts: Any, whole: Axes) -> Any:
     import numpy
 
     gpu = sys.modules["pygpu.gpuarray"]

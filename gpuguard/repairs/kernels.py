@@ -1,15 +1,9 @@
-"""Mend those of Theano's GPU kernels that do not build on today's GPUs, or give wrong values."""
-
-import functools
-import re
-import sys
-from typing import Any, Callable, List, Tuple
+"""Mend the kernels that scan along a row: `topk`, `cumsum`, and draws by given probabilities."""
 
 from ..support.patching import Patches
 from ..support.versions import Version
-from . import cache_keys
-
-Edits = List[Tuple[str, str]]  # each a pattern and what replaces it
+from . import editing
+from .editing import Edits
 
 # fmt: off
 _TOP_K: Edits = [
@@ -41,107 +35,45 @@ _TOP_K: Edits = [
           static inline __device__ ga_ulong deconvert(ga_ulong v) { return v; }
         };"""),
 ]
-_CROSS_ENTROPY: Edits = [
-    (r"(?s)(for \(ga_int row =.*?)(GA_DECL_SHARED_BODY.*?row_max_threadIdx;)", r"\2 \1"),  # OpenCL wants them first
-    (r"\(row_ij > per_thread_row_max\)", r"(j == LID_0 || row_ij > per_thread_row_max)"),  # it starts as a NaN
-    (r"if \(LID_0 == row_max_threadIdx\) am_data.*", """
-        per_thread_values[LID_0] = per_thread_row_max == row_max ? per_thread_row_max_j : N;
-        local_barrier();
-        if (LID_0 == 0) {
-          ga_size first = N;
-          for (ga_int j = 0; j < LDIM_0; j++) if (per_thread_values[j] < first) first = per_thread_values[j];
-          am_data[row * ams0] = first < N ? first : 0;
-        }
-        local_barrier();"""),
-    (r"const \w+ y_idx = \(ga_int\)(.*);", r"ga_long y_idx = \1; if (y_idx < 0) y_idx += N;"),
+_RUNNING_TOTALS: Edits = [
+    (r"\bint (id[YZ]|idx_\w+|offset|dataOffset\w+|globalThreadID)\b", r"ga_ssize \1"),
+    (r"\bint ((beforeL|l)astElementIdx)", r"ga_uint \1"),
+    # More than 65,535 rows take several launches. Each has its own totals of blocks, counted from its first row.
+    (r"\(blockIdx.y \+ offsetY\)\*gridDim.z \+ blockIdx.z \+ offsetZ|idY\*gridDim.z \+ idZ",
+     "blockIdx.y * gridDim.z + blockIdx.z"),
 ]
-_CROSS_ENTROPY_GRADIENT: Edits = [(r"\w+ y_i = (y_idx\[.*\]);", r"ga_long y_i = \1; if (y_i < 0) y_i += K;")]
-_MEAN_POOL_GRADIENT: Edits = [
-    (r"gz\[ph", "gz_slice[ph"),  # it read the first image's first channel
-    (r"pd < pdend; \+\+pd\) \{", r"\g<0> gz_slice = gz + offset + pd * pooled_height * pooled_width;"),
-] + [("({0}end - {0}start)".format(axis[0]),  # `average_exc_pad` counted the padding
-      r"inc_pad ? \1 : min({0}end, {1}) - ((ga_ssize){0}start < 0 ? 0 : {0}start)".format(axis[0], axis))
-     for axis in ("depth", "height", "width")]
-_TRIANGLE: Edits = [(r"i < min\(n - roff,n\)", "i + roff < n && m")]  # it wrote past the array's end
-_BACKWARD_SLICE: Edits = [
-    (r"if \(\*stop < \*start &&", r"if (*step < 0 && *stop >= *start) *start = *stop = 0, *step = 1; \g<0>")]
-_CHECK_LABELS = """{
-    std::vector<npy_%(dtype)s> labels(PyGpuArray_DIM(%(labels)s, 0));
-    PyGpuArrayObject *packed = pygpu_copy(%(labels)s, GA_C_ORDER);
-    if (!packed) %(fail)s;
-    const int failure = labels.empty() ? 0 : GpuArray_read(&labels[0], labels.size() * sizeof labels[0], &packed->ga);
-    Py_DECREF(packed);
-    if (failure) {
-        PyErr_SetString(PyExc_RuntimeError, GpuArray_error(&%(labels)s->ga, failure));
-        %(fail)s;
-    }
-    const long long classes = PyGpuArray_DIM(%(scores)s, 1);
-    for (size_t i = 0; i < labels.size(); i++) {
-        const long long label = labels[i];
-        if (label >= classes || label < -classes) {
-            PyErr_Format(PyExc_ValueError, "y_i value out of bounds: label %%lld, of %%lld classes", label, classes);
-            %(fail)s;
-        }
-    }
-}"""
+_RUNNING_TOTALS_LAUNCH: Edits = [
+    (r"int err = k_blockCumOp_call", r"""deviceBlockSum->ga.dimensions[1] = localDimGridY * localDimGridZ;
+        deviceBlockSum->ga.strides[0] = localDimGridY * localDimGridZ * sizeof(float);
+        \g<0>"""),
+]
+_DRAW_LAUNCH: Edits = [
+    (r"2<<15 - 1", "1 << 26"),  # it refused over 2**24 rows
+    (r"\(int\)\(\(float\)nb_multi/\(float\)nb_threads \+ 1\.\)", "nb_multi / nb_threads + 1"),
+    (r"int err = (?=k_multi_warp)", "int err = !nb_blocks ? 0 : "),
+    (r"(pvals_copy->ga.offset, PyGpuArray_STRIDES\()pvals(.*?\()pvals", r"\1pvals_copy\2pvals_copy"),
+]
+# What is left was found by subtraction, whose rounding could carry a draw past the last outcome.
+_CHOICE: Edits = [(r"pvals_sum -= pvals_nm;", """pvals_sum = 0;
+    for (ga_size k = 0; k < nb_outcomes; k++) pvals_sum += global_pvals_copy[k * pvals_col_stride + n * pvals_row_stride];
+    """)]
 # fmt: on
 
 
 def mend_top_k(patches: Patches, cudnn_release: Version) -> bool:
-    _edit(patches, sys.modules["theano.gpuarray.sort"].GpuTopKOp, _TOP_K)
+    editing.edit(patches, "sort.GpuTopKOp", _TOP_K)
+    editing.edit(patches, "sort.GpuTopKOp", [("err = (?=k_topk)", "err = !grid_size ? 0 : ")], "c_code")
     return True
 
 
-def mend_empty_results(patches: Patches, cudnn_release: Version) -> bool:
-    backend = sys.modules["theano.gpuarray"]
-    _edit(patches, backend.basic_ops.GpuTri, _TRIANGLE)
-    _edit(patches, backend.subtensor.GpuSubtensor, _BACKWARD_SLICE, "c_support_code")
+def mend_running_totals(patches: Patches, cudnn_release: Version) -> bool:
+    editing.edit(patches, "extra_ops.GpuCumOp", _RUNNING_TOTALS)
+    editing.edit(patches, "extra_ops.GpuCumOp", _RUNNING_TOTALS_LAUNCH, "c_support_code_struct")
     return True
 
 
-def mend_pooling(patches: Patches, cudnn_release: Version) -> bool:
-    _edit(patches, sys.modules["theano.gpuarray.pool"].GpuAveragePoolGrad, _MEAN_POOL_GRADIENT)
+def mend_draws(patches: Patches, cudnn_release: Version) -> bool:
+    editing.edit(patches, "multinomial.GPUAChoiceFromUniform", _CHOICE)
+    for name in ("GPUAChoiceFromUniform", "GPUAMultinomialFromUniform"):
+        editing.edit(patches, "multinomial." + name, _DRAW_LAUNCH, "c_code")
     return True
-
-
-def mend_cross_entropy(patches: Patches, cudnn_release: Version) -> bool:
-    nnet = sys.modules["theano.gpuarray.nnet"]
-    for op_class, edits, scores in (
-        (nnet.GpuCrossentropySoftmaxArgmax1HotWithBias, _CROSS_ENTROPY, 0),
-        (nnet.GpuCrossentropySoftmax1HotWithBiasDx, _CROSS_ENTROPY_GRADIENT, 1),
-    ):
-        _edit(patches, op_class, edits)
-        patches.wrap(op_class, "c_headers", lambda headers_of, op: headers_of(op) + ["<vector>"])
-        patches.wrap(op_class, "c_code", functools.partial(_after_checking_labels, scores))
-        cache_keys.add_version(patches, op_class, _CHECK_LABELS)
-    return True
-
-
-def build_when_needed(patches: Patches, cudnn_release: Version) -> bool:
-    """Told of no axes, libgpuarray builds a strided kernel at its first use. Either module serves for the other."""
-    edit = functools.partial(_edited, [(r"args, \d+, GE_CONVERT_F16", "args, 0, GE_CONVERT_F16")])
-    patches.wrap(sys.modules["theano.gpuarray.elemwise"].GpuElemwise, "c_init_code_struct", edit)
-    return True
-
-
-def _after_checking_labels(scores: int, c_code: Callable[..., str], *arguments: Any) -> str:
-    _, node, _, inputs, _, names = arguments
-    check = _CHECK_LABELS % dict(names, scores=inputs[scores], labels=inputs[2], dtype=node.inputs[2].dtype)
-    return check + "{" + c_code(*arguments) + "}"  # a failure jumps, and may not cross a declaration
-
-
-def _edit(patches: Patches, op_class: Any, edits: Edits, method: str = "gpu_kernels") -> None:
-    patches.wrap(op_class, method, functools.partial(_edited, edits))
-    cache_keys.add_version(patches, op_class, repr(edits))
-
-
-def _edited(edits: Edits, method: Callable[..., Any], *arguments: Any) -> Any:
-    """The method gives C code, or a list of kernels."""
-    result = method(*arguments)
-    for pattern, replacement in edits:
-        if isinstance(result, list):
-            for kernel in result:
-                kernel.code = re.sub(pattern, replacement, kernel.code)
-        else:
-            result = re.sub(pattern, replacement, result)
-    return result

@@ -17,11 +17,21 @@ from . import (
     architecture,
     cache_keys,
     compiling,
+    cross_entropy,
     cudnn_convolutions,
+    cudnn_sizes,
+    elementwise,
     folding,
     indexing,
     kernels,
+    layout,
+    offsets,
+    pooling,
+    products,
+    reductions,
     removals,
+    rows,
+    sparse_blocks,
     theano_start,
 )
 
@@ -68,22 +78,42 @@ ON_CONTEXT: List[Repair] = [
     (architecture.name_one_that_fits, "kernels are built for capability 9.0, and the driver translates them",
      "libgpuarray cuts the name of a capability from 10.0 up short"),
 ]
+# Likewise, once Theano 1.0 has started on it.
+ON_DEVICE: List[Repair] = [
+    (offsets.widen, "element-wise ops, copies and row lookups reach past 4 GiB",
+     "libgpuarray addresses strided and broadcast arrays with 32 bits, and cuts indices down to them"),
+]
 # Once the new backend has started. These take what a rewrite takes; a prediction needs only the rewrites.
 ON_GPU: List[Repair] = [
     (cudnn_convolutions.mend, "cuDNN's convolutions are built for {cudnn}, and choose fast algorithms", cudnn.WHY_LOST),
 ]
 # Likewise, for Theano 1.0.
 KERNELS: List[Repair] = [
-    (indexing.mend, "indexing by arrays counts a negative index from the end, and refuses one past the end",
-     "Theano reads another row, as it also does beyond an array's first 4 GiB"),
-    (kernels.mend_cross_entropy, "the cross-entropy of a softmax gives the right argmax, and checks its labels",
+    (indexing.mend, "indexing by arrays, and diagonals, agree with NumPy",
+     "Theano reads another row for a negative index or one past the end, and refuses a diagonal past the edge"),
+    (rows.mend, "an update of rows checks the shape of its values, and the last assignment to a row wins",
+     "Theano reads past the values, and lets any assignment win"),
+    (reductions.mend, "sums, products, maxima and minima have another kernel",
+     "Theano's drops what follows 2**31 items, rounds 64-bit integers, and refuses some empty arrays"),
+    (products.mend, "matrix products and convolutions take empty arrays",
+     "cuBLAS refuses them, and Theano zeroes weights that were merged with their gradient"),
+    (cross_entropy.mend, "the cross-entropy of a softmax gives the right argmax, and checks its labels",
      "Theano's kernel compares with a NaN, and gives a loss of 0 for a negative label or one past the end"),
-    (kernels.mend_pooling, "the gradient of a sum or a mean over windows is right where cuDNN does not compute it",
-     "Theano's kernel reads the wrong channel or depth, and always counts the padding"),
+    (cudnn_sizes.mend, "cuDNN is given a large batch in pieces, and no empty one", "it refuses both"),
+    (pooling.mend, "pooling takes a window larger than the image, and the gradient of its sums and means is right",
+     "Theano's kernels count windows in unsigned numbers, read the wrong channel, and always count the padding"),
+    (elementwise.mend, "an element-wise op broadcasts only the axes that are declared so, and `maximum` is exact",
+     "Theano also broadcasts a length of 1 in an earlier operand, and rounds 64-bit integers"),
+    (kernels.mend_running_totals, "`cumsum` and `cumprod` are right for more than 65,535 rows or 2**31 items",
+     "Theano's kernel mixes the rows' totals up, and counts items in 32 bits"),
+    (kernels.mend_draws, "`choice` and `multinomial` take any view of their probabilities, with any number of rows",
+     "Theano reads its copy of them with the strides of the original"),
     (kernels.mend_top_k, "`topk` builds on GPUs from capability 7.0 up", "its kernels vote in a way that those refuse"),
-    (kernels.mend_empty_results, "`tri` below its last row, and a backward slice of nothing, are right",
-     "the first writes past its array's end, and the second is refused"),
-    (kernels.build_when_needed, "an element-wise op builds a kernel for strided arrays only when it meets one",
+    (layout.mend, "`tri`, slices, `reshape` and `images2neibs` are right at their edges",
+     "Theano writes past an array's end, divides by 0, or refuses an empty result"),
+    (sparse_blocks.mend, "`sparse_block_dot` checks its indices, and takes any view of its weights",
+     "Theano reads outside the weights, and scales their float64 gradient by a wrong number"),
+    (elementwise.build_when_needed, "an element-wise op builds a kernel for strided arrays only when it meets one",
      "Theano builds two for each axis, and uses one or none"),
 ]
 # Before that module is imported. These take nothing.
@@ -115,19 +145,20 @@ def after_import(install: installs.Install) -> None:
     for module, repair in BEFORE_IMPORT.items():
         imports.around(module, functools.partial(_before_import, repair))
 
-    def on_gpu() -> None:
-        apply(ON_GPU + REWRITES + (KERNELS if is_newest else []), Patches(), cudnn.loaded())
+    def on_gpu(known: List[str]) -> None:
+        for device, context in devices.contexts().items():
+            apply(ON_DEVICE if is_newest and device not in known else [], context)
+        if devices.contexts() and not known:
+            apply(ON_GPU + REWRITES + (KERNELS if is_newest else []), Patches(), cudnn.loaded())
 
     def start_by_hand(start: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        is_first = not devices.contexts()
+        before = list(devices.contexts())
         start(*args, **kwargs)
-        if is_first:
-            on_gpu()
+        on_gpu(before)
 
-    if devices.contexts():
-        on_gpu()
-    else:  # the program may call `theano.gpuarray.use`
-        imports.after("theano.gpuarray", lambda backend: wrap(backend, "init_dev", start_by_hand))
+    on_gpu([])
+    # The program may call `theano.gpuarray.use`.
+    imports.after("theano.gpuarray", lambda backend: wrap(backend, "init_dev", start_by_hand))
 
 
 def watch_contexts() -> None:

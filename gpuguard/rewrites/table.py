@@ -7,7 +7,7 @@ from typing import Any, Callable, List, Tuple
 from ..backends import passes
 from ..support.patching import Patches
 from ..support.versions import Version
-from . import maxima
+from . import float16, maxima, other_ops
 
 
 def _lift_legacy_convolution(patches: Patches, cudnn_release: Version) -> bool:
@@ -38,4 +38,9 @@ def add_moves(patches: Patches) -> None:
 REWRITES: List[Tuple[Callable[..., bool], str, str]] = [
     (maxima.agree_with_numpy, "`max_and_argmax` agrees with NumPy on NaN and -inf", "libgpuarray and cuDNN do not"),
     (_lift_legacy_convolution, "`nnet.conv.conv2d` and `signal.conv.conv2d` run on the GPU", "Theano refuses them"),
+    (other_ops.reduce_without_cudnn, "sums and maxima do not use cuDNN", "it loses infinities, and float16's mean"),
+    (other_ops.pool_maxima_without_cudnn, "max pooling does not use cuDNN", "it turns -inf into a finite number"),
+    (other_ops.update_small_integers_in_a_loop, "rows of bool, uint8 and uint16 can be updated", "Theano refuses them"),
+    (other_ops.drop_padded_axes, "batch normalisation takes a matrix of no rows", "Theano's `reshape` refuses it"),
+    (float16.widen, "some ops on float16, such as `batched_dot`, compute in float32", "they fail, or add in float16"),
 ]

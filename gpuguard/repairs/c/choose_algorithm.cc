@@ -15,6 +15,13 @@ static bool loses_digits(Algorithm algo, PyGpuArrayObject *filters) {
   return algo == CUDNN_CONVOLUTION_${capitals}_ALGO_WINOGRAD_NONFUSED && PyGpuArray_DIM(filters, 2) > 3;
 }
 
+// cuDNN's manual says that these add in no fixed order, whatever its guesses claim.
+static bool uses_atomics(cudnnConvolutionFwdAlgo_t) { return false; }
+static bool uses_atomics(cudnnConvolutionBwdDataAlgo_t algo) { return algo == CUDNN_CONVOLUTION_BWD_DATA_ALGO_0; }
+static bool uses_atomics(cudnnConvolutionBwdFilterAlgo_t algo) {
+  return algo == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 || algo == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
+}
+
 // The driver is not linked: libgpuarray has opened it.
 static void *of_driver(const char *name) {
   static void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
@@ -39,8 +46,11 @@ int choose_algorithm(PARAMS_TYPE *params, cudnnConvolutionDescriptor_t desc, PyG
     return 1;
   for (int i = 0; i < guessed; i++) {
     Algorithm each = guesses[i].algo;
-    if (guesses[i].status || loses_digits(each, $filters) || std::count(fitting, fitting + count, each) ||
-        ($deterministic && guesses[i].determinism != CUDNN_DETERMINISTIC) ||
+    // Theano would exchange some for its plainest, which is neither the one that was timed nor deterministic.
+    if ($fallback(&each, $images, $filters, desc)) return 1;
+    if (guesses[i].status || each != guesses[i].algo || loses_digits(each, $filters) ||
+        std::count(fitting, fitting + count, each) ||
+        ($deterministic && (guesses[i].determinism != CUDNN_DETERMINISTIC || uses_atomics(each))) ||
         cudnnGetConvolution${long}WorkspaceSize(params->handle, $first, $second, desc, $result, each, &sizes[count]) ||
         sizes[count] > limit)
       continue;
@@ -48,6 +58,7 @@ int choose_algorithm(PARAMS_TYPE *params, cudnnConvolutionDescriptor_t desc, PyG
     fitting[count++] = each;
   }
   if (count) *algo = fitting[0];
+  else if ($deterministic && uses_atomics(*algo)) *algo = (Algorithm)1;  // `ALGO_1`, in either gradient
   if ($deterministic || count < 2 || !params->choose_time || (params->choose_once && shapes_timed++ >= $shapes_to_time))
     return 0;
 

@@ -1,0 +1,36 @@
+"""Make `sparse_block_dot`, on which `h_softmax` is built, agree with the CPU."""
+
+from ..support.patching import Patches
+from ..support.versions import Version
+from . import editing
+
+_INDEX = r"(\*\(DTYPE_INPUT_\d \*\)PyArray_GETPTR2\(\w+, b, \w\)) \* "
+_OPERANDS: editing.Edits = [
+    (_INDEX + r"(?=W_str_(\d))", r"from_start(\1, length_of(W, \2)) * "),
+    (_INDEX + r"(?=o_str_(\d))", r"from_start(\1, length_of(out, \2)) * "),
+    (r"\*\((float|double) \*\)(?=PyArray_GETPTR1\(alpha)", "*(DTYPE_INPUT_5 *)"),
+]
+# The kernels want a block's rows to be contiguous. One takes its columns instead, but no more products than fill a grid.
+_CHECK = """
+    const size_t rows = length_of($x, 0), products = rows * length_of($x, 1) * length_of($y, 1);
+    if (require(length_of($y, 0) == rows && PyArray_DIM($sources, 0) == rows && PyArray_DIM($targets, 0) == rows &&
+                PyArray_DIM($sources, 1) == length_of($x, 1) && PyArray_DIM($targets, 1) == length_of($y, 1) &&
+                length_of($x, 2) == length_of($weights, 2) && length_of($y, 2) == length_of($weights, 3),
+                "shape mismatch in a product of sparse blocks")) $fail
+    if (products && (check_indices($sources, length_of($weights, 0)) || check_indices($targets, length_of($weights, 1))))
+        $fail
+    const ssize_t *strides = $weights->ga.strides, item = GpuArray_ITEMSIZE(&$weights->ga);
+    const bool is_readable = strides[2] == item ? %s && products * (length_of($y, 2) / 32 + 1) < 65535 : strides[3] == item;
+    if (!is_readable && assign(&$weights, pygpu_copy($weights, GA_C_ORDER))) $fail
+    if (products && size_of($weights)) $theanos
+    else if (scale(&$z, $%s, 1)) $fail"""
+
+
+def mend(patches: Patches, cudnn_release: Version) -> bool:
+    for name, signature, takes_columns, updated in (
+        ("blocksparse.GpuSparseBlockGemv", "y weights x sources targets -> z", "true", "y"),
+        ("blocksparse.GpuSparseBlockOuter", "weights x y sources targets -> z", "false", "weights"),
+    ):
+        editing.edit(patches, name, _OPERANDS, "c_support_code_apply")
+        editing.enclose(patches, name, signature, _CHECK % (takes_columns, updated))
+    return True
