@@ -43,9 +43,9 @@ def install(theano: installs.Install) -> None:
 
 
 def _provide(name: str) -> Optional[Callable[[], Any]]:
-    from ..support import fallbacks
+    from ..support import askers
 
-    is_pickled = fallbacks.how_name_is_used(name) == fallbacks.UNPICKLED
+    is_pickled = askers.is_unpickler_importing()
     is_inside_supplied = not imports.is_provided(name)
     if has_repairs() and (is_pickled or is_inside_supplied or not _is_withheld(name, ImportError, _ALWAYS_SUPPLIED)):
         return functools.partial(_supply, name, is_pickled)
@@ -106,12 +106,12 @@ def _withhold(name: str) -> None:
 
 
 def _import_layers(name: str, load: imports.Load) -> None:
-    from ..support import fallbacks
+    from ..support import askers
 
     works = _work_as_they_are(name)
     if works and (devices.started() or not has_repairs()):
         return load()
-    is_pickled = fallbacks.how_name_is_used(name) == fallbacks.UNPICKLED
+    is_pickled = askers.is_unpickler_importing()
     if not has_repairs() or not (works or is_pickled) and _is_withheld(name, ImportError):
         _withhold(name)
     from ..old_names import lasagne_layers
@@ -144,9 +144,9 @@ class _Package(types.ModuleType):
     def __getattr__(self, attribute: str) -> Any:
         name = f"{self.__name__}.{attribute}"
         if imports.is_provided(name):
-            from ..support import fallbacks
+            from ..support import askers
 
-            if fallbacks.how_name_is_used(attribute) == fallbacks.READ:
+            if askers.of_attribute(attribute) == askers.READ:
                 if not _is_withheld(name, AttributeError):
                     return importlib.import_module(name)
                 _say_withheld(name)

@@ -5,7 +5,7 @@ import sys
 import types
 from typing import Any, Dict, Optional
 
-from ..support import fallbacks
+from ..support import askers
 from ..support.patching import Patches
 from . import refusals, table
 from .table import MODULES, MOVED
@@ -24,8 +24,8 @@ class _OldModule(types.ModuleType):
         if name.startswith("__"):
             raise AttributeError(name)
         sources, whole_name = _sources(self.__name__), f"{self.__name__}.{name}"
-        use = fallbacks.how_name_is_used(name)
-        if use == fallbacks.UNPICKLED:
+        use = askers.of_attribute(name)
+        if use in (askers.UNPICKLED, askers.PROBED):  # a statement may both probe and unpickle
             from . import pickles
 
             pickles.watch_graphs()
@@ -35,9 +35,9 @@ class _OldModule(types.ModuleType):
             return find(whole_name)
         if name in _moved_names(self.__name__):
             return getattr(_moved(self.__name__), name)
-        if use == fallbacks.UNPICKLED:
+        if use == askers.UNPICKLED:
             return pickles.placeholder(self.__name__, name)
-        if use == fallbacks.READ:
+        if use == askers.READ:
             refusals.no_equivalent(whole_name, AttributeError)
         raise AttributeError(f"module '{self.__name__}' has no attribute '{name}'")
 

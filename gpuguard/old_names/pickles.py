@@ -4,21 +4,24 @@ A graph has circles, so an object may be handed out before its state arrives. A 
 """
 
 import weakref
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Tuple
 
 import numpy
 import theano
 import theano.tensor as T
 from theano.sandbox import rng_mrg
 
-from ..findings import Finding
-from ..rules import ERROR
+from ..findings import Finding, Report
+from ..policy import enforcement, settings
+from ..rules import ERROR, WARNING
+from ..support import fallbacks, frames
 from . import older_ops, refusals
 from .stand_ins import Formula
 
 _SKIP = "set `unpickle_function=False` in THEANO_FLAGS, to load all else that it holds"
 
 _waiting: List[Any] = []
+_placeholders: Dict[Tuple[str, str], type] = {}
 _shared: Any = weakref.WeakSet()  # those that were the old backend's
 
 
@@ -40,8 +43,8 @@ def watch_graphs() -> None:
 
 
 def placeholder(module: str, name: str) -> type:
-    """It is refused only if a graph turns out to need it."""
-    return type(name, (_Unknown,), {"__module__": module})
+    """It is refused only if a graph turns out to need it. It is made once, or what holds it could not be saved again."""
+    return _placeholders.setdefault((module, name), type(name, (_Unknown,), {"__module__": module}))
 
 
 def restore(item: Any, state: Dict[str, Any]) -> None:
@@ -115,4 +118,8 @@ def _read_from(node: Any, value: Any) -> None:
 def _refuse(what: str, why: str, cure: str) -> None:
     if theano.config.unpickle_function:
         del _waiting[:]
-        refusals.fail(Finding("gpu-pickle", ERROR, f"this pickle holds {what}", why, cure), ImportError)
+        message = f"this pickle holds {what}"
+        if settings.current().level != "off" and fallbacks.would_catch(ImportError):  # it may start afresh, unheard
+            warning = Finding("gpu-pickle", WARNING, message, why, cure, at=frames.caller())
+            enforcement.enforce(Report([warning], checked=False), settings.current())
+        refusals.fail(Finding("gpu-pickle", ERROR, message, why, cure), ImportError)

@@ -138,6 +138,12 @@ def test_what_cannot_be_loaded_is_named_as_a_pickle_and_its_help_is_true(sandbox
     assert sandbox.python(PRELUDE, OPENING, code, GPUGUARD_PREDICT=1, flags="unpickle_function=False").text == "True\n"
 
 
+def test_a_refusal_that_the_program_catches_is_still_heard(sandbox):
+    code = "try:\n    load('function.pkl')\nexcept Exception:\n    print('afresh')"
+    result = sandbox.python(PRELUDE, OPENING, code, GPUGUARD_PREDICT=1)
+    assert result.out == "afresh\n" and result.err.count("warning[gpu-pickle]") == 1, result
+
+
 @pytest.mark.device
 def test_gpu_arrays_where_no_gpu_started(device):
     device.python(PRELUDE, "import pickle\npickle.dump(theano.shared(np.eye(2, dtype='f')), open('w.pkl', 'wb'))")
@@ -146,3 +152,71 @@ def test_gpu_arrays_where_no_gpu_started(device):
     said = refused.err.rpartition("ContextNotDefined")[2]
     assert "error[gpu-pickle]" in said and "`device=cpu`" in said and "unpickle_gpu_on_cpu=True" in said, refused
     assert device.python(PRELUDE, code, flags="device=cpu,experimental.unpickle_gpu_on_cpu=True").out == "2.0\n"
+
+
+# Each route runs in a child of its own, since a module that has been supplied once stays.
+ROUTES = """
+import functools, importlib, os
+from pickle import load as read
+from six.moves.cPickle import load as restore, loads as thaw
+
+def by_alias(file): return restore(file, **ENCODING)
+def by_partial(file, get=functools.partial(cPickle.load, **ENCODING)): return get(file)
+def by_map(file): return list(map(functools.partial(thaw, **ENCODING), [file.read()]))[0]
+def by_object(file): return next(iter(cPickle.Unpickler(file, **ENCODING).load, None))
+def by_numpy(file): return np.load(file, allow_pickle=True, **ENCODING)
+def in_python(file): return getattr(pickle, "_load", read)(file, **ENCODING)
+def beside_an_import(file): import theano.sandbox; return restore(file, **ENCODING)
+def by_names(file, name=cPickle.__name__, verb="load"): return getattr(__import__(name), verb)(file, **ENCODING)
+exec("def without_source(file):\\n try: return restore(file, **ENCODING)\\n except ImportError: pass")
+
+def resolve(module, name):
+    try:
+        return getattr(importlib.import_module(module), name)
+    except ImportError:
+        return None
+class Renaming(pickle.Unpickler):
+    def find_class(self, module, name):
+        is_theanos = module.startswith("theano")
+        return resolve(module, name) if is_theanos else pickle.Unpickler.find_class(self, module, name)
+def by_subclass(file): return Renaming(file, **ENCODING).load()
+
+def in_a_child(check):
+    sys.stdout.flush()
+    if not os.fork():
+        try:
+            print(check())
+        except Exception as error:
+            print(repr(error))
+        sys.stdout.flush()
+        os._exit(0)
+    os.wait()
+
+def resumes(route):
+    with open(path("weights-2.pkl"), "rb") as file:
+        return np.array_equal(route(file)["w"].get_value(), w)
+
+for route in [by_alias, by_partial, by_map, by_object, by_numpy, in_python, beside_an_import, by_names]:
+    in_a_child(lambda: resumes(route))
+in_a_child(lambda: resumes(without_source))
+in_a_child(lambda: resumes(by_subclass))
+
+# What the pickle's own classes import is no guarded import, unless they guard it.
+in_a_child(lambda: thaw(b"cneeds\\nNAME\\n.") == "dnn_conv")
+in_a_child(lambda: thaw(b"cguards\\nNAME\\n.") == "fallback")
+in_a_child(lambda: thaw(b"clate\\nLayer\\n)R}b.").name == "dnn_conv")
+in_a_child(lambda: thaw(b"clasagne.layers.corrmm\\nConv2DMMLayer\\n.").__name__ == "Conv2DMMLayer")
+unknown = b"ctheano.sandbox.cuda.elemwise\\nSupportCodeError\\n)R."
+in_a_child(lambda: type(thaw(cPickle.dumps(thaw(unknown), 2))).__name__ == "SupportCodeError")
+"""
+
+
+@pytest.mark.core
+def test_a_checkpoint_loads_within_a_try_however_the_unpickler_is_reached(sandbox, each_python):
+    needs = "from theano.sandbox.cuda.dnn import dnn_conv"
+    sandbox.write("needs.py", f"{needs}\nNAME = dnn_conv.__name__")
+    sandbox.write("guards.py", f"try:\n {needs}\n NAME = 'supplied'\nexcept ImportError:\n NAME = 'fallback'")
+    setstate = f"def __setstate__(self, state):\n  {needs}\n  self.name = dnn_conv.__name__"
+    sandbox.write("late.py", f"class Layer(object):\n {setstate}")
+    result = sandbox.python(PRELUDE, OPENING, "import lasagne, theano.sandbox.rng_mrg", ROUTES, GPUGUARD_PREDICT=1)
+    assert result.out == "True\n" * 15, result
