@@ -3,6 +3,7 @@
 from typing import Any, Dict, Optional, Sequence
 
 import numpy
+import theano
 import theano.tensor as T
 from theano.tensor.sharedvar import TensorSharedVariable
 
@@ -21,8 +22,8 @@ class CudaNdarray(object):
         return numpy.zeros(shape, "float32")
 
 
-def CudaNdarray_unpickler(array: Any) -> Any:
-    return array
+def CudaNdarray_unpickler(npa: Any) -> Any:
+    return npa
 
 
 @recognising("GpuArrayType")
@@ -50,16 +51,44 @@ class CudaNdarrayConstant(T.TensorConstant):
 
 @recognising("GpuArraySharedVariable")
 class CudaNdarraySharedVariable(TensorSharedVariable, pickles.OldShared):
-    def __init__(self, name: Optional[str], type: Any, value: Any, strict: bool, allow_downcast: Any = None) -> None:
-        TensorSharedVariable.__init__(self, name, type, value, strict, allow_downcast)
+    def __init__(
+        self,
+        name: Optional[str],
+        type: Any,
+        value: Any,
+        strict: bool,
+        allow_downcast: Any = None,
+        container: Any = None,
+    ) -> None:
+        TensorSharedVariable.__init__(self, name, type, value, strict, allow_downcast, container)
         pickles.share_anew(self, self.container.value)
 
     def __setstate__(self, state: Dict[str, Any]) -> None:
         pickles.restore_shared(self, state)
 
 
+def float32_shared_constructor(
+    value: Any,
+    name: Optional[str] = None,
+    strict: bool = False,
+    allow_downcast: Any = None,
+    borrow: bool = False,
+    broadcastable: Optional[Sequence[bool]] = None,
+    target: Optional[str] = "gpu",
+) -> Any:
+    """The old backend's one target, `gpu`, is wherever `theano.shared` puts an array."""
+    options: Dict[str, Any] = {} if target == "gpu" else {"target": target}
+    if broadcastable is not None:
+        options["broadcastable"] = broadcastable
+    return theano.shared(value, name, strict, allow_downcast, borrow=borrow, **options)
+
+
 def as_cuda_ndarray_variable(x: Any) -> Any:
     return T.as_tensor_variable(x)
+
+
+def gpu_contiguous(input: Any) -> Any:
+    return T.as_tensor_variable(input)
 
 
 def gpu_from_host(x: Any) -> Any:
@@ -78,23 +107,23 @@ def gpu_alloc_empty(*shape: Any) -> Any:
 
 @recognising("GpuAllocEmpty")
 class GpuAllocEmpty(Formula):
-    def __call__(self, *shape: Any) -> Any:
+    def _formula(self, *shape: Any) -> Any:
         return gpu_alloc_empty(*shape)
 
 
 @recognising("GpuFromHost")
 class GpuFromHost(Formula):
-    def __call__(self, *x: Any) -> Any:
-        return gpu_from_host(*x)
+    def _formula(self, x: Any) -> Any:
+        return gpu_from_host(x)
 
 
 @recognising("HostFromGpu")
 class HostFromGpu(Formula):
-    def __call__(self, *x: Any) -> Any:
-        return T.as_tensor_variable(*x)
+    def _formula(self, x: Any) -> Any:
+        return T.as_tensor_variable(x)
 
 
 @recognising("GpuContiguous")
 class GpuContiguous(Formula):
-    def __call__(self, *x: Any) -> Any:
-        return T.as_tensor_variable(*x)
+    def _formula(self, input: Any) -> Any:
+        return gpu_contiguous(input)

@@ -1,6 +1,6 @@
 """cuDNN's convolutions, as abstract ones. Hints and algorithms change no value, so they are left to Theano."""
 
-from typing import Any, Sequence
+from typing import Any, List, Sequence
 
 import numpy
 import theano.tensor as T
@@ -34,8 +34,8 @@ class GpuDnnConvDesc(object):
         return op(None, None, self.border_mode, self.subsample, self.conv_mode == "conv", num_groups=num_groups)
 
 
-class GpuDnnConv(Formula):
-    """`alpha * conv(a, b) + beta * output`, of images `a` and filters `b`."""
+class _Convolution(Formula):
+    """What the op and its two gradients have in common."""
 
     def __init__(self, *algorithm: Any, **by_name: Any) -> None:
         pass
@@ -45,35 +45,47 @@ class GpuDnnConv(Formula):
         shapes = [[shape[axis] for axis in range(2 + len(subsample))] for shape in (ishape, kshape)]  # maybe symbolic
         return abstract_conv.get_conv_output_shape(shapes[0], shapes[1], border_mode, subsample)
 
-    def __call__(self, a: Any, b: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Any:
-        a, b, output = (T.as_tensor_variable(each) for each in (a, b, output))
-        result = self._convolve(desc.owner.op, a, b, output.shape[2:])
-        if not _is_constant(alpha, 1):
-            result *= T.cast(alpha, result.dtype)
-        if not _is_constant(beta, 0):
-            result += T.cast(beta, result.dtype) * output
-        return T.patternbroadcast(result, output.broadcastable)
 
-    def _convolve(self, options: GpuDnnConvDesc, a: Any, b: Any, size: Any) -> Any:
-        return options.abstract()(a, b)
+class GpuDnnConv(_Convolution):
+    """`alpha * conv(img, kern) + beta * output`."""
+
+    def _formula(self, img: Any, kern: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Any:
+        return _blended(desc.owner.op.abstract()(*_tensors(img, kern)), output, alpha, beta)
 
 
-class GpuDnnConvGradI(GpuDnnConv):
-    """`a` is the filters, and `b` the gradient of the output."""
+class GpuDnnConvGradI(_Convolution):
+    """The same blend, of the gradient for the images."""
 
-    def _convolve(self, options: GpuDnnConvDesc, a: Any, b: Any, size: Any) -> Any:
-        return options.abstract("_gradInputs")(a, b, size)
+    def _formula(self, kern: Any, topgrad: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Any:
+        kern, topgrad, output = _tensors(kern, topgrad, output)
+        return _blended(desc.owner.op.abstract("_gradInputs")(kern, topgrad, output.shape[2:]), output, alpha, beta)
 
 
-class GpuDnnConvGradW(GpuDnnConv):
-    """`a` is the images, and `b` the gradient of the output."""
+class GpuDnnConvGradW(_Convolution):
+    """The same blend, of the gradient for the filters."""
 
-    def _convolve(self, options: GpuDnnConvDesc, a: Any, b: Any, size: Any) -> Any:
-        return options.abstract("_gradWeights")(a, b, size)
+    def _formula(self, img: Any, topgrad: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Any:
+        img, topgrad, output = _tensors(img, topgrad, output)
+        return _blended(desc.owner.op.abstract("_gradWeights")(img, topgrad, output.shape[2:]), output, alpha, beta)
+
+
+def _tensors(*values: Any) -> List[Any]:
+    return [T.as_tensor_variable(each) for each in values]
+
+
+def _blended(result: Any, output: Any, alpha: Any, beta: Any) -> Any:
+    """As in cuDNN, `output` is not read where `beta` is 0, since a fresh buffer may hold NaNs."""
+    output = T.as_tensor_variable(output)
+    if not _is_constant(alpha, 1):
+        result *= T.cast(alpha, result.dtype)
+    if not _is_constant(beta, 0):
+        beta = T.cast(T.as_tensor_variable(beta), result.dtype)
+        result += beta * T.switch(T.eq(beta, 0), 0, output)
+    return T.patternbroadcast(result, output.broadcastable)
 
 
 def _is_constant(factor: Any, default: int) -> bool:
-    return factor is None or getattr(factor, "data", None) == default
+    return factor is None or bool(getattr(factor, "data", factor) == default)
 
 
 def dnn_conv(
@@ -93,14 +105,26 @@ def dnn_conv(
 
 
 def dnn_gradinput(
-    kerns: Any, topgrad: Any, img_shp: Any, border_mode: Any = "valid", subsample: Any = (1, 1), conv_mode: str = "conv"
+    kerns: Any,
+    topgrad: Any,
+    img_shp: Any,
+    border_mode: Any = "valid",
+    subsample: Any = (1, 1),
+    conv_mode: str = "conv",
+    precision: Any = None,
 ) -> Any:
     output = T.AllocEmpty(topgrad.dtype)(*T.as_tensor_variable(img_shp))
     return GpuDnnConvGradI()(kerns, topgrad, output, GpuDnnConvDesc(border_mode, subsample, conv_mode)())
 
 
 def dnn_gradweight(
-    img: Any, topgrad: Any, kerns_shp: Any, border_mode: Any = "valid", subsample: Any = (1, 1), conv_mode: str = "conv"
+    img: Any,
+    topgrad: Any,
+    kerns_shp: Any,
+    border_mode: Any = "valid",
+    subsample: Any = (1, 1),
+    conv_mode: str = "conv",
+    precision: Any = None,
 ) -> Any:
     output = T.AllocEmpty(topgrad.dtype)(*T.as_tensor_variable(kerns_shp))
     return GpuDnnConvGradW()(img, topgrad, output, GpuDnnConvDesc(border_mode, subsample, conv_mode)())

@@ -2,9 +2,11 @@
 
 from typing import Any, Dict, List
 
+import numpy
 import theano.tensor as T
 from theano.tensor.nnet import abstract_conv
 
+from ..support.compat import STRING_TYPES
 from .convolutions import plain_border
 from .stand_ins import Formula, become
 
@@ -17,7 +19,13 @@ def _options(
     pad: Any = None,
     num_groups: int = 1,
 ) -> Dict[str, Any]:
-    """`pad` is the older spelling of `border_mode`."""
+    """`pad` is the older spelling of `border_mode`. Theano 0.8 took it third, where a 0 cannot be a dilation."""
+    if (
+        pad is None
+        and filter_dilation is not None
+        and (isinstance(filter_dilation, STRING_TYPES) or not numpy.all(filter_dilation))
+    ):
+        filter_dilation, pad = None, filter_dilation
     return dict(
         border_mode=plain_border(border_mode if pad in (None, (0,) * axes) else pad, axes),
         subsample=subsample,
@@ -54,12 +62,8 @@ class GpuCorrMM_gradInputs(Formula):
     def __setstate__(self, state: Dict[str, Any]) -> None:
         self.options = state.get("options") or _options(2, *_pickled(state))
 
-    def __call__(self, a: Any, topgrad: Any, shape: Any = None, width: Any = None) -> Any:
-        """A pickled node has the height and the width as two inputs."""
-        a, topgrad = T.as_tensor_variable(a), T.as_tensor_variable(topgrad)
-        return self._build(a, topgrad, shape if width is None else (shape, width))
-
-    def _build(self, kern: Any, topgrad: Any, shape: Any) -> Any:
+    def _formula(self, kern: Any, topgrad: Any, shape: Any = None, width: Any = None) -> Any:
+        kern, topgrad, shape = _operands(kern, topgrad, shape, width)
         op = abstract_conv.AbstractConv2d_gradInputs(**self.options)
         if shape is None:
             _require_shape(op.subsample != (1, 1))
@@ -70,13 +74,19 @@ class GpuCorrMM_gradInputs(Formula):
 
 
 class GpuCorrMM_gradWeights(GpuCorrMM_gradInputs):
-    def _build(self, img: Any, topgrad: Any, shape: Any) -> Any:
+    def _formula(self, img: Any, topgrad: Any, shape: Any = None, width: Any = None) -> Any:
+        img, topgrad, shape = _operands(img, topgrad, shape, width)
         op = abstract_conv.AbstractConv2d_gradWeights(**self.options)
         if shape is None:
             _require_shape(op.subsample != (1, 1) or op.border_mode == "half")
             pads = T.as_tensor_variable(0 if op.border_mode in ("valid", "full") else op.border_mode)
             shape = abs(img.shape[2:] + 2 * pads - topgrad.shape[2:]) // op.filter_dilation + 1
         return op(img, topgrad, shape)
+
+
+def _operands(array: Any, topgrad: Any, shape: Any, width: Any) -> List[Any]:
+    """A pickled node has the height and the width as two inputs."""
+    return [T.as_tensor_variable(array), T.as_tensor_variable(topgrad), shape if width is None else (shape, width)]
 
 
 def _require_shape(is_open: bool) -> None:

@@ -32,7 +32,7 @@ class GpuDnnSoftmax(Formula):
             raise ValueError("`tensor_format` must be 'bc01', and `mode` 'instance' or 'channel'")
         self.algo, self.mode = algo, mode
 
-    def __call__(self, x: Any) -> Any:
+    def _formula(self, x: Any) -> Any:
         """Written out, since the gradient of Theano's own softmax needs cuDNN."""
         axes = [1, 2, 3] if self.mode == "instance" else [1]
         shifted = x - disconnected_grad(T.max(x, axes, keepdims=True))

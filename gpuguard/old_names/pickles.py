@@ -43,7 +43,7 @@ def watch_graphs() -> None:
 
 
 def placeholder(module: str, name: str) -> type:
-    """It is refused only if a graph turns out to need it. It is made once, or what holds it could not be saved again."""
+    """It is refused only if a graph turns out to need it. It is made once, or its objects could not be saved again."""
     return _placeholders.setdefault((module, name), type(name, (_Unknown,), {"__module__": module}))
 
 

@@ -30,7 +30,7 @@ class DownsampleFactorMax(Formula):
     ) -> None:
         self.ds, self.ignore_border, self.st, self.padding, self.mode = ds, ignore_border, st, padding, mode
 
-    def __call__(self, x: Any) -> Any:
+    def _formula(self, x: Any) -> Any:
         return max_pool_2d(x, self.ds, self.ignore_border, self.st, self.padding, self.mode)
 
 
@@ -51,28 +51,33 @@ class GpuDnnPoolDesc(object):
         return Descriptor(self)
 
 
-class GpuDnnPool(Formula):
+class _Pooling(Formula):
+    """What the op and its gradient have in common."""
+
     def __init__(self, mode: str = "max") -> None:
         self.mode = mode
 
-    def __call__(self, img: Any, *window: Any) -> Any:
-        """The window is a descriptor, or its size, stride and padding."""
-        img, (mode, window) = T.as_tensor_variable(img), self._read(window)
-        pooled = pool.Pool(True, _with_padding(mode), img.ndim - 2)(img, *window)
-        return _without_padding(pooled, mode, img, window)
-
-    def _read(self, window: Any) -> Tuple[str, Any]:
-        options: Any = window[0].owner.op if len(window) == 1 else self
+    def _read(self, ws: Any, stride: Any, pad: Any) -> Tuple[str, Any]:
+        """The mode and the window. Before Theano 0.8, one descriptor stood for all three arguments."""
+        is_described = stride is None and pad is None
+        options: Any = ws.owner.op if is_described else self
         if options.mode not in ("max", "average", "average_inc_pad", "average_exc_pad"):
             raise ValueError(f"cuDNN has no pooling mode {options.mode!r}")
-        window = (options.ws, options.stride, options.pad) if len(window) == 1 else window
+        window = (options.ws, options.stride, options.pad) if is_described else (ws, stride, pad)
         return options.mode, [T.as_tensor_variable(each) for each in window]
 
 
-class GpuDnnPoolGrad(GpuDnnPool):
-    def __call__(self, img: Any, *rest: Any) -> Any:
-        img, out, gradient = (T.as_tensor_variable(each) for each in (img,) + rest[:2])
-        mode, window = self._read(rest[2:])
+class GpuDnnPool(_Pooling):
+    def _formula(self, img: Any, ws: Any, stride: Any = None, pad: Any = None) -> Any:
+        img, (mode, window) = T.as_tensor_variable(img), self._read(ws, stride, pad)
+        pooled = pool.Pool(True, _with_padding(mode), img.ndim - 2)(img, *window)
+        return _without_padding(pooled, mode, img, window)
+
+
+class GpuDnnPoolGrad(_Pooling):
+    def _formula(self, inp: Any, out: Any, inp_grad: Any, ws: Any, stride: Any = None, pad: Any = None) -> Any:
+        img, out, gradient = (T.as_tensor_variable(each) for each in (inp, out, inp_grad))
+        mode, window = self._read(ws, stride, pad)
         if mode == "max":
             return pool.MaxPoolGrad(True, img.ndim - 2)(img, out, gradient, *window)
         spread = pool.AveragePoolGrad(True, _with_padding(mode), img.ndim - 2)

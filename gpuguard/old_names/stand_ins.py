@@ -16,11 +16,15 @@ class Formula(object):
         _refuse_unused(cls, [name for name in _users_methods(cls) if name == "grad" or hasattr(theano.Op, name)])
         return object.__new__(cls)
 
-    def make_node(self, *inputs: Any) -> Any:
-        return self(*inputs).owner
+    def make_node(self, *inputs: Any, **by_name: Any) -> Any:
+        return self(*inputs, **by_name).owner
 
-    def __call__(self, *inputs: Any) -> Any:
-        raise NotImplementedError
+    def __call__(self, *inputs: Any, **by_name: Any) -> Any:
+        as_list = by_name.pop("return_list", False)
+        result = self._formula(*inputs, **by_name)
+        return [result] if as_list else result
+
+    _formula: Callable[..., Any]  # its parameters are those of the old op's `make_node`
 
 
 class Descriptor(object):

@@ -8,19 +8,20 @@ from ..diagnosis.patterns.programs import USE_CONV3D
 Names = Dict[str, str]
 
 _TRANSFERS = (
-    "as_cuda_ndarray_variable gpu_contiguous=as_cuda_ndarray_variable host_from_gpu=as_cuda_ndarray_variable "
+    "as_cuda_ndarray_variable gpu_contiguous host_from_gpu=as_cuda_ndarray_variable "
     "gpu_from_host gpu_alloc gpu_alloc_empty GpuAllocEmpty GpuContiguous GpuFromHost HostFromGpu CudaNdarrayType"
 )
-_VARIABLES = "CudaNdarrayType CudaNdarrayVariable CudaNdarrayConstant CudaNdarraySharedVariable"
+_VARIABLES = (
+    "CudaNdarrayType CudaNdarrayVariable CudaNdarrayConstant CudaNdarraySharedVariable float32_shared_constructor"
+)
 _CUDA_NDARRAY = {".arrays": "CudaNdarray", ".device": "mem_info synchronize active_device_name active_device_number"}
 
 MODULES: Dict[str, Names] = {
     "theano.sandbox.cuda": {
-        ".arrays": f"{_TRANSFERS} {_VARIABLES} CudaNdarray",
+        ".arrays": f"{_TRANSFERS} {_VARIABLES} CudaNdarray shared_constructor=float32_shared_constructor",
         ".device": "use cuda_available=is_on() cuda_enabled=is_on() dnn_available dnn_version mem_info synchronize "
         "active_device_name active_device_number",
         ".streams": "CURAND_RandomStreams",
-        "theano": "float32_shared_constructor=shared shared_constructor=shared",
     },
     "theano.sandbox.cuda.basic_ops": {".arrays": _TRANSFERS, "theano.sandbox.cuda": "cuda_ndarray"},
     "theano.sandbox.cuda.blas": {
@@ -40,7 +41,7 @@ MODULES: Dict[str, Names] = {
     },
     "theano.sandbox.cuda.rng_curand": {".streams": "CURAND_RandomStreams"},
     "theano.sandbox.cuda.type": {".arrays": "CudaNdarrayType CudaNdarray_unpickler"},
-    "theano.sandbox.cuda.var": {".arrays": _VARIABLES, "theano": "float32_shared_constructor=shared"},
+    "theano.sandbox.cuda.var": {".arrays": _VARIABLES},
     "theano.sandbox.gpuarray.dnn": {
         ".convolutions": "dnn_conv dnn_conv3d dnn_gradinput dnn_gradinput3d dnn_gradweight dnn_gradweight3d",
         ".normalising": "dnn_batch_normalization_train dnn_batch_normalization_test",
