@@ -1,27 +1,42 @@
 """`x[rows]` builds a quick op for a host variable, and a slow one if `rows` is a shared variable on the GPU.
 
-Without a GPU that is lost as the graph is built, so such an index is passed through a marked view.
+Without a GPU that is lost as the graph is built. So the quick op then gets a flag, which only a prediction reads: the
+op stays equal to one without it, and the graph is the one that Theano alone builds.
 """
 
+import copy
 import sys
 from typing import Any, Callable, List, Optional
 
 from ..backends import passes
+from ..support import frames
 from ..support.patching import Patches, wrap
 
 
 def mark(theano: Any) -> None:
-    def marked(index: Any) -> Any:
-        if not isinstance(index, theano.tensor.sharedvar.TensorSharedVariable) or not index.ndim:
-            return index
-        view = theano.compile.view_op(index)
-        view.tag.trace, view.tag.is_shared_index = [], True
-        return view
+    for op in (theano.tensor.subtensor.AdvancedSubtensor1, theano.tensor.subtensor.AdvancedIncSubtensor1):
+        wrap(op, "make_node", _make_node)
 
-    def with_marks(convert: Callable[[Any], Any], indices: Any) -> Any:
-        return tuple(map(marked, convert(indices)))
 
-    wrap(theano.tensor.subtensor, "make_constant", with_marks)  # `__getitem__` alone calls it by this name
+def _make_node(make: Callable[..., Any], op: Any, *args: Any, **kwargs: Any) -> Any:
+    if _is_for_shared_index():
+        op = copy.copy(op)  # Theano uses one instance for every graph
+        op.has_shared_index = True
+    return make(op, *args, **kwargs)
+
+
+def _is_for_shared_index() -> bool:
+    """Whether Theano is now building `x[rows]` for shared `rows`, or an update or a derivative of that."""
+    for frame in frames.outwards():
+        name, module = frame.f_code.co_name, frame.f_globals.get("__name__")
+        if (module, name) == ("theano.tensor.var", "__getitem__"):
+            shared = sys.modules["theano"].tensor.sharedvar.TensorSharedVariable
+            return any(isinstance(index, shared) for index in frame.f_locals["args"])
+        if module == "theano.tensor.subtensor" and name == "inc_subtensor":
+            return _is_marked(frame.f_locals["x"].owner.op)
+        if module == "theano.tensor.subtensor" and name == "grad":
+            return _is_marked(frame.f_locals["self"])
+    return False
 
 
 def build_as_on_gpu(patches: Patches) -> None:
@@ -29,18 +44,17 @@ def build_as_on_gpu(patches: Patches) -> None:
     ops = theano.tensor.subtensor
 
     def local_index_as_on_gpu(node: Any) -> Optional[List[Any]]:
-        if type(node.op) not in (ops.AdvancedSubtensor1, ops.AdvancedIncSubtensor1) or not _is_marked(node.inputs[-1]):
+        if not _is_marked(node.op):
             return None
         sets = getattr(node.op, "set_instead_of_inc", None)
         op = ops.AdvancedSubtensor() if sets is None else ops.AdvancedIncSubtensor(set_instead_of_inc=sets)
         return [theano.tensor.patternbroadcast(op(*node.inputs), node.outputs[0].broadcastable)]
 
-    rewrite = theano.tensor.opt.in2out(theano.gof.local_optimizer(None)(local_index_as_on_gpu))
-    # After what is the same in every step has left its scan, and before views are dropped.
-    passes.add_whole(patches, "local_index_as_on_gpu", rewrite, 0.06, theano.compile.optdb)
+    # Before an op can be merged with an unmarked one, and again once the same work in every step has left its scan.
+    for name, position in (("local_index_as_on_gpu", -0.5), ("local_hoisted_index_as_on_gpu", 0.06)):
+        rewrite = theano.tensor.opt.in2out(theano.gof.local_optimizer(None)(local_index_as_on_gpu))
+        passes.add_whole(patches, name, rewrite, position, theano.compile.optdb)
 
 
-def _is_marked(index: Any) -> bool:
-    if index.owner and type(index.owner.op).__name__ in ("Reshape", "Flatten"):  # a matrix of indices
-        index = index.owner.inputs[0]
-    return hasattr(index.tag, "is_shared_index")
+def _is_marked(op: Any) -> bool:
+    return hasattr(op, "has_shared_index")

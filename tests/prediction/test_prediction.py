@@ -17,6 +17,7 @@ import gpuguard
 from gpuguard.prediction import fake_pygpu
 
 pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("ignore:.*(DEPRECATION|image_shape)")]
+WITHOUT_REPAIRS = "import gpuguard; gpuguard.configure(level='%s', repairs=False)\n"
 
 
 @pytest.mark.parametrize("set_up, name", [case for case in cases("new", "new-cudnn") if case[1] != "parameter_on_host"])
@@ -169,7 +170,10 @@ def test_a_type_without_a_dtype_is_judged():
         (lambda w, rows: w[:, rows], True),
         (lambda w, rows: w[theano.shared(np.eye(5, dtype="int32"))], True),
         (lambda w, rows: theano.scan(lambda s: T.tanh((w * s)[rows]).sum(), outputs_info=w[0, 0], n_steps=2)[0], True),
+        (lambda w, rows: w.take(rows, 0) + w[rows], True),
+        (lambda w, rows: T.set_subtensor(w[:, rows], T.tanh(w[:, :5])), True),
         (lambda w, rows: w[rows + 0], False),
+        (lambda w, rows: T.inc_subtensor(w.take(rows, 0), w[:5]), False),
         (lambda w, rows: w[rows[1:]], False),
         (lambda w, rows: w.take(rows, 0) + w[rows].shape[0], False),
     ],
@@ -178,6 +182,23 @@ def test_an_index_that_is_a_shared_variable_builds_what_it_would_on_a_gpu(index,
     w, rows = models.weights(16, 16), theano.shared(np.arange(5))
     report = gpuguard.predict([], T.grad(T.sqr(index(w, rows)).sum(), w))
     assert {each.op for each in report.findings} == ({"AdvancedIncSubtensor"} if is_slow else set())
+
+
+@pytest.mark.theano10
+def test_a_shared_index_builds_and_compiles_as_it_does_without_gpuguard(sandbox):
+    code = """
+        import numpy as np, theano, theano.tensor as T
+        w, rows = theano.shared(np.eye(3, dtype="float32")), theano.shared(np.array([1, 0]))
+        outputs = [w[rows], w.take(rows, 0), T.inc_subtensor(w[:, rows], 1), T.grad(w[rows].sum(), w)]
+        theano.printing.debugprint(outputs)
+        for optimizer in "fast_run", None:
+            theano.printing.debugprint(theano.function([], outputs, mode=theano.Mode("py", optimizer)))
+    """
+    plain, off, warn = [
+        sandbox.python("import numpy; numpy.bool = bool\n", start, code, flags="blas.ldflags=,cxx=,device=cpu").out
+        for start in ("", WITHOUT_REPAIRS % "off", WITHOUT_REPAIRS % "warn")
+    ]
+    assert plain == off == warn and "AdvancedIncSubtensor1" in plain
 
 
 def test_a_graph_that_is_built_for_prediction_does_not_name_the_package():
