@@ -140,7 +140,9 @@ def _with_meaning(flaw: Flaw, config: Configuration) -> Optional[Flaw]:
     written = f"`{key}` under `[{section}]`" if flaw.file else f"`{key}`"
     if not meant:
         unknown = Flaw("no-such-option", flaw.file, flaw.line, written=written, cure="remove it")
-        return unknown if config.has_theano else None
+        sections = {each.rpartition(".")[0] for each in list(config.options) + list(READ_ONLY_BY[OLD])}
+        is_theanos = name.rpartition(".")[0].lower() in sections  # a library may declare any other section
+        return unknown if config.has_theano and is_theanos else None
     right = spelling.in_file(meant) if flaw.file else f"`{meant}`"
     if meant not in config.options and right.lower() == written.lower():
         return _of_other_backend(meant, OLD, flaw.file, flaw.line)

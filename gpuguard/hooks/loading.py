@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import traceback
-from typing import Dict, List, Optional
+from typing import Any, Dict, List, Optional
 
 from ..machine.configuration import Configuration
 from ..policy import settings
@@ -56,8 +56,11 @@ def hand_over_settings(config: Configuration, flags: Dict[str, str]) -> None:
             if config.replaces_files:
                 patches.set_item(os.environ, "THEANORC", "")
             load()
-        theano_flags = sys.modules["theano.configparser"].THEANO_FLAGS_DICT
-        theano_flags.clear()
-        theano_flags.update(config.as_flags(), **flags)
+        module: Any = sys.modules["theano.configparser"]
+        if config.replaces_files:
+            module.config_files = config.rc.paths
+            module.theano_cfg, module.theano_raw_cfg = config.rc.parser, config.rc.raw_parser()
+        module.THEANO_FLAGS_DICT.clear()
+        module.THEANO_FLAGS_DICT.update(config.flags, **flags)
 
     imports.around("theano.configparser", handler)

@@ -41,12 +41,12 @@ class Configuration:
         self.has_theano, self.mends = bool(declared), mend
         self.options = declared or dict.fromkeys(_ESSENTIAL + READ_ONLY_BY[OLD] + READ_ONLY_BY[NEW], "")
         self.settings: Dict[str, Setting] = OrderedDict()
-        self._flags: Dict[str, str] = OrderedDict()
+        self.flags: Dict[str, str] = OrderedDict()  # what Theano is given in place of its own reading of THEANO_FLAGS
 
         by_key = {_section_and_key(name): name for name in self.options}
         self.rc = RcFiles(_rc_paths(), lambda section, key: (section, key.lower()) in by_key)
         self.flaws = list(self.rc.flaws)
-        self.replaces_files = mend and self.rc.was_mended  # Theano cannot read them, so it is given their settings
+        self.replaces_files = mend and self.rc.was_mended  # Theano cannot read them, so it is given this reading
         self._take_files(by_key)
         self._take_flags()
         self._respell_values()
@@ -70,12 +70,6 @@ class Configuration:
     def place(self, name: str) -> Tuple[Optional[str], Optional[int], None]:
         return self.settings[name].file, self.settings[name].line, None
 
-    def as_flags(self) -> Dict[str, str]:
-        """What Theano is given in place of its own reading of THEANO_FLAGS."""
-        if not self.replaces_files:
-            return self._flags
-        return dict({name: setting.value for name, setting in self.settings.items()}, **self._flags)
-
     def _take_files(self, by_key: Dict[Tuple[str, str], str]) -> None:
         rc, used = self.rc, set()
         last = {(entry.section, entry.key.lower()): entry for entry in rc.entries}
@@ -94,7 +88,7 @@ class Configuration:
     def _take_flags(self) -> None:
         pairs, flaws = flags.read(os.environ.get(FLAGS, ""), self.options, self.mends)
         self.flaws += flaws
-        self._flags.update(pairs)
+        self.flags.update(pairs)
         for key, value in pairs:
             if key in self.options:
                 self.settings[key] = Setting(value, None, None)
@@ -112,7 +106,7 @@ class Configuration:
                 key = name.rpartition(".")[2] if file else name
                 self.flaws.append(Flaw("misspelt", file, line, name=name, key=key, was=value, meant=meant, fault=fault))
                 if self.mends:
-                    self.settings[name], self._flags[name] = Setting(meant, file, line), meant
+                    self.settings[name], self.flags[name] = Setting(meant, file, line), meant
 
     def _note_shell_syntax(self, name: str, value: str, is_refused: bool) -> bool:
         """Note what a shell would have read otherwise than Theano does. Returns whether that is a variable's name."""

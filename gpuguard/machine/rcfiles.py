@@ -49,6 +49,15 @@ class RcFiles:
         except configparser.InterpolationError:
             return self.parser.get(section, key, raw=True)
 
+    def raw_parser(self) -> Any:
+        """The same settings without interpolation, which Theano reads where that fails."""
+        raw = configparser.RawConfigParser()
+        for section in self.parser.sections():
+            raw.add_section(section)
+            for key, value in self.parser.items(section, raw=True):
+                raw.set(section, key, value)
+        return raw
+
     def _mend(self, flaw: Flaw) -> None:
         """The meaning is plain, and the file is read so."""
         self.flaws.append(flaw)
@@ -110,7 +119,7 @@ class RcFiles:
 
     def _lines(self, path: str, lines: List[str]) -> Iterator[Tuple[int, str, str]]:
         """Each line with its number and section, after mending headers and indents."""
-        section, sections, key_indent = "", set(), None
+        section, sections, key_indent, stray_indent = "", set(), None, None
         for number, line in enumerate(lines, 1):
             stripped = line.strip()
             header = re.match(
@@ -118,12 +127,15 @@ class RcFiles:
             )
             if stripped and stripped[0] not in "#;":
                 indent, key = len(line) - len(line.lstrip()), re.split("[=:]", stripped)[0].strip()
-                is_setting = key != stripped and self._is_option(section or "global", key)
+                # A library's option is not known by name, but stands in line with one that is.
+                is_setting = key != stripped and (self._is_option(section or "global", key) or indent == stray_indent)
                 continues = indent > (0 if PY2 else indent if key_indent is None else key_indent)
                 if continues and (header or is_setting):
                     self._mend(Flaw("indent", path, number))
-                    indent, continues = key_indent or 0, False
+                    stray_indent, indent, continues = indent, key_indent or 0, False
                     line = " " * indent + stripped
+                elif not continues:
+                    stray_indent = None
                 if header and not continues:
                     section, key_indent = header.group(1), None
                     if section in sections and section != "DEFAULT" and not PY2:

@@ -184,6 +184,7 @@ def test_files_and_variables_that_nothing_reads(read, tmp_path, monkeypatch):
         ("  [global]\n  device = cuda0\n  floatX = float32\n", ""),
         (GOOD.replace("\n", "\r\n"), ""),
         ("[DEFAULT]\ntop = /x\n[global]\nbase_compiledir = %(top)s/%(USER)s\ncompiledir_format = c_%(platform)s\n", ""),
+        ("[mylib]\ndatasets = /data\n", "mylib.workers=4"),
         ("[gcc]\ncxxflags = -O2\n  -DX=1\n", "blas.ldflags='-L/a,b -lblas', contexts=a->cuda0;b->cuda1,"),
         (None, r"base_compiledir='C:\a\b',optimizer_excluding=a:b,gcc.cxxflags=-O2 -march=native,force_device=1"),
     ],

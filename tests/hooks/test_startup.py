@@ -95,6 +95,19 @@ def test_the_environment_is_left_as_it_was(sandbox):
     assert result.err.count("warning[config-mended]") == 2
 
 
+def test_an_option_that_a_library_declares_later_is_read_from_mended_files(sandbox):
+    sandbox.write("first", b"\xef\xbb\xbf[DEFAULT]\ntop = /data\n[mylib]\nsets = %(top)s/sets\nshare = 5%\nlate = 1\n")
+    sandbox.write("second", "[mylib]\nlate = 2\nflag = 2\n[global]\nfloatX = float32\n  allow_gc = False\n  own = 4\n")
+    declare = """
+        from theano.configparser import AddConfigVar, StrParam
+        for name in "mylib.sets", "mylib.share", "mylib.late", "mylib.flag", "own":
+            AddConfigVar(name, "", StrParam("unset"), in_c_key=False)
+            print(eval("theano.config." + name))
+    """
+    result = sandbox.python(PRELUDE, declare, flags="mylib.flag=3", THEANORC="first:second", GPUGUARD_PREDICT=1)
+    assert result.out.split() == ["/data/sets", "5%", "2", "3", "4"], result
+
+
 def test_a_value_that_only_theano_can_judge_is_traced_to_its_line(sandbox):
     sandbox.write("home/.theanorc", "[global]\n\noptimizer = fastest\n")
     assert_stops(sandbox.python(PRELUDE), "BackendError", "optimizer=fastest", ".theanorc:3")
