@@ -5,11 +5,12 @@ from typing import Any, Dict, Iterable, List, Optional, Tuple
 
 from ..backends.devices import FASTMATH_POW, OLD
 from ..findings import Finding, Report, root_cause_first
+from ..policy import accepted
 from ..policy.enforcement import Acceptance
 from ..render.text import short_path
 from ..rules import ERROR, NOTE, WARNING
 from ..support.frames import Place
-from . import advice, neighbours, source_lines
+from . import advice, names, neighbours, source_lines
 from .advice import Target
 from .origins import Origin
 from .placement import GPU, LOOPS, Placement, Stretch
@@ -28,6 +29,7 @@ class Judgement:
         self.placement = Placement(nodes, target.backend)
         self.nodes_of: Dict[Finding, List[Node]] = OrderedDict()
         self._target, self._is_accepted, self._compiled_at = target, is_accepted, origin.place
+        self._source, self._fingerprint = origin.source, ""
         on_gpu = [node for node, place in self.placement.place.items() if place == GPU]
 
         self._judge_host_work(bool(on_gpu))
@@ -48,12 +50,23 @@ class Judgement:
     def _place(self, node: Node) -> Optional[Place]:
         return source_lines.of_node(node.source) or self._compiled_at
 
+    def _site(self, place: Optional[Place]) -> Place:
+        """The place as an entry names it. Where there is no source, as under `python -c`, the graph stands for it."""
+        if place and accepted.code(place.source):
+            return place
+        if self._source and not self._fingerprint:
+            results = [spec.variable for spec in self._source.outputs] + [spec.update for spec in self._source.inputs]
+            self._fingerprint = names.fingerprint([each for each in results if each is not None])
+        file, line, _ = place or ("<unknown>", 0, "")
+        return Place(file, line, f"line {line} of graph {self._fingerprint}")
+
     def _add(self, finding: Finding, nodes: List[Node], place: Optional[Place]) -> None:
-        """A finding that its rule accepts."""
-        if not self._is_accepted([finding.rule, finding.op], place):
+        """A finding that its rule accepts. Slow ops are of many kinds, so each is also accepted by its name."""
+        site, name = self._site(place), names.full(nodes[0]) if finding.rule == "slow-gpu-op" else finding.rule
+        if not self._is_accepted([finding.rule, finding.op, name], site):
             finding.file, finding.line, finding.source = place or (None, None, None)
-            finding.accept = [] if finding.severity == NOTE else [finding.rule]
-            finding._sites = [_site(finding.rule, place)]
+            finding.accept = [] if finding.severity == NOTE else [name]
+            finding._sites = [(site.file, finding.rule, site.source)]
             self.nodes_of[finding] = nodes
 
     def _judge_host_work(self, any_gpu_node: bool) -> None:
@@ -70,10 +83,11 @@ class Judgement:
     def _judge_stretch(self, stretch: Stretch, rule: str) -> None:
         soft = self.placement.label_work
         places = {node: self._place(node) for node in stretch.causes}
+        sites = {node: self._site(places[node]) for node in stretch.causes}
         remaining = [
             node
             for node in sorted(stretch.causes, key=lambda node: node in soft)
-            if not self._is_accepted([node.op, "label-op" if node in soft else rule], places[node])
+            if not self._is_accepted([node.op, names.full(node), "label-op" if node in soft else rule], sites[node])
         ]
         if not remaining:
             return
@@ -87,9 +101,9 @@ class Judgement:
             message = "nothing in this function runs on the GPU: " + message
         texts = self._advice(remaining, places) if self._target.has_gpu_passes else advice.NO_GPU_PASSES
         rule, severity = ("label-op", WARNING) if first in soft else (rule, ERROR)
-        accept = _distinct(node.op for node in remaining)
+        accept = _distinct(map(names.full, remaining))
         finding = Finding(rule, severity, message, *texts, op=first.op, ops=ops, at=places[first], accept=accept)
-        finding._sites = [_site(node.op, places[node]) for node in remaining]
+        finding._sites = [(sites[node].file, names.at_site(node), sites[node].source) for node in remaining]
         self.nodes_of[finding] = stretch.nodes
 
     def _advice(self, nodes: List[Node], places: Dict[Node, Optional[Place]]) -> Tuple[str, str]:
@@ -151,19 +165,15 @@ class Judgement:
 
 def _names(node: Node) -> List[str]:
     """The GPU has one op for all reductions, so each also gets the name that it has on the host."""
-    names = [node.op] + list(node.scalar_ops)
+    own = [node.op] + list(node.scalar_ops)
     if "Reduc" not in node.op:
-        return names
+        return own
     kinds = node.scalar_ops or [getattr(node.source.op, "red_op", "")]
-    return names + [_REDUCTIONS[kind.lower()] for kind in kinds if kind.lower() in _REDUCTIONS]
+    return own + [_REDUCTIONS[kind.lower()] for kind in kinds if kind.lower() in _REDUCTIONS]
 
 
-def _site(name: str, place: Optional[Place]) -> Tuple[str, str, str]:
-    return (place.file, name, place.source) if place else ("", name, "")
-
-
-def _distinct(names: Iterable[str]) -> List[str]:
-    return list(OrderedDict.fromkeys(names))
+def _distinct(words: Iterable[str]) -> List[str]:
+    return list(OrderedDict.fromkeys(words))
 
 
 def _runs_in_python(node: Node) -> bool:

@@ -15,8 +15,9 @@ FILE_NAME = "gpuguard-allow.txt"
 _HEADER = "# Findings that this project accepts, one a line.\n"
 
 _NAME = r"[A-Za-z_][\w-]*$"
+_FULL_NAME = r"\w+(\{[\w.+]*\})?@[\w.]+"
 _LINE = r"(?P<file>.+?):(?P<line>\d+)$"
-_SITE = r"(?P<file>.+?): (?P<name>[A-Za-z_][\w-]*): (?P<source>.*)$"
+_SITE = r"(?P<file>.+?): (?P<name>[A-Za-z_][\w-]*|" + _FULL_NAME + r"): (?P<source>.*)$"
 
 
 def entries(allow: Any) -> Tuple[str, ...]:
@@ -34,7 +35,7 @@ def _validated(entry: Any) -> str:
     if not isinstance(entry, STRING_TYPES):
         raise TypeError(f"`allow` takes strings such as 'SortOp', not {entry!r}")
     entry = native(entry).strip()
-    if entry in RULES or re.match(_SITE, entry) or re.match(_LINE, entry):
+    if entry in RULES or any(re.match(form, entry) for form in (_FULL_NAME + "$", _SITE, _LINE)):
         return entry
     if not re.match(_NAME, entry):
         raise ValueError(f"{entry!r} in `allow` is not an op's class name, a rule or file.py:line")
@@ -60,7 +61,7 @@ def accepts(allow: Iterable[str], names: Iterable[Optional[str]], at: Optional[T
         if place and file and _is_same_file(place.group("file"), file):
             if site is None and int(place.group("line")) == line:
                 return True
-            if site and site.group("name") in names and _code(site.group("source")) == _code(source or ""):
+            if site and site.group("name") in names and code(site.group("source")) == code(source or ""):
                 return True
     return False
 
@@ -69,13 +70,14 @@ def _is_same_file(named: str, path: str) -> bool:
     return utf8(os.sep + os.path.abspath(path)).endswith(utf8(os.sep + os.path.normpath(named)))
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
+    """A line of source as an entry holds it."""
     return " ".join(re.sub(r"(^|\s)#.*", "", text).split())
 
 
 def _without_comment(line: str) -> str:
-    site = re.match(r"[^#].*?\.py: [\w-]+: ", line)  # a path may hold a `#`
-    return site.group() + _code(line[site.end() :]) if site else _code(line)
+    site = re.match(r"[^#].*?\.py: \S+: ", line)  # a path may hold a `#`
+    return site.group() + code(line[site.end() :]) if site else code(line)
 
 
 def find_file() -> Optional[str]:
@@ -118,9 +120,9 @@ def add_to_file(path: str, findings: Iterable[Finding]) -> List[str]:
     added: List[str] = []
     for finding in findings:
         for file, name, source in finding._sites:
-            relative = os.path.relpath(file or ".", os.path.dirname(os.path.abspath(path)))
-            relative = os.path.basename(file) if relative.startswith("..") or "\n" in relative else relative
-            entry = f"{relative}: {name}: {_code(source)}" if _code(source) else name
+            relative = os.path.relpath(file, os.path.dirname(os.path.abspath(path)))
+            is_portable = os.path.isabs(file) and not relative.startswith("..") and "\n" not in relative
+            entry = f"{relative if is_portable else os.path.basename(file)}: {name}: {code(source)}"
             if entry not in known and entry not in added:
                 added.append(entry)
     if added:

@@ -78,6 +78,13 @@ def test_accepted_findings_survive_moved_lines_and_only_new_ones_fail(sandbox):
     assert (sandbox.folder / "gpuguard-allow.txt").read_text() == accepted
 
 
+def test_a_finding_without_a_source_line_is_accepted_for_its_own_graph_alone(sandbox):
+    def run(code, *options):
+        return sandbox.gpuguard("run", "--predict", *options, sandbox.interpreter, "-c", code).status
+
+    assert [run(SORT, "--accept"), run(SORT), run(SORT.replace("x * w", "x + w"))] == [0, 0, 1]
+
+
 @pytest.mark.core
 def test_python_children_are_guarded_and_counted(sandbox):
     sandbox.write("child.py", SORT)

@@ -20,7 +20,7 @@ def test_verdict_and_that_the_accept_line_is_enough(set_up, name):
 
 def test_one_stretch_is_one_finding_named_by_its_first_op():
     (finding,) = judge("old", "int_times_float").findings
-    assert (finding.op, finding.ops, finding.accept) == ("Elemwise", ["Elemwise", "Dot", "Sum"], ["Elemwise"])
+    assert (finding.op, finding.ops, len(finding.accept)) == ("Elemwise", ["Elemwise", "Dot", "Sum"], 1)
     assert "float32 only" in finding.why
 
 

@@ -136,7 +136,7 @@ def test_allowing_one_cause_of_a_stretch_does_not_hide_another():
         return h * det(ordered)
 
     (finding,) = alarms(both)
-    assert (finding.op, finding.accept) == ("SortOp", ["SortOp", "Det"])
+    assert (finding.op, finding.accept) == ("SortOp", ["SortOp@theano.tensor", "Det@theano.tensor"])
     assert f"test_verdicts.py:{finding.line + 1}" in finding.why
     with gpuguard.guard(allow="SortOp"):
         assert [each.op for each in alarms(both)] == ["Det"]
