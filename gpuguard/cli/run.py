@@ -83,12 +83,16 @@ def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout
         )
         status = watcher.run(program, environment, stdout)
         summary.clean_exits.add(watcher.pid)  # its status tells
-        if status >= 0 or watcher.was_interrupted:
-            watcher.wait_for(is_at_work if status == 0 or watcher.was_interrupted else lambda left: False)
-        ended = watcher.end_the_rest()
+        if (status == 0 or watcher.was_interrupted) and not watcher.was_told_to_end:
+            watcher.wait_for(is_at_work)
+        else:
+            watcher.wait_for(lambda left: False, seconds=0.5)  # helpers that end with their parent are not counted
+        left = watcher.remaining()
+        if watcher.was_told_to_end:
+            watcher.end_the_rest()
+        watcher.let_go()
         listen()
-        if ended:
-            summary.leftovers = f"ended {ended} {'process' if ended == 1 else 'processes'} that it left running"
+        summary.take_leftovers(left, were_ended=watcher.was_told_to_end)
         if not ledger.is_whole():
             summary.fail(f"some reports may be lost, since {ledger.path} was removed or its disk is full")
     return status

@@ -41,7 +41,6 @@ def python_path() -> Dict[str, str]:
 class _GuardedPython:
     def __init__(self, run: Dict[str, Any]) -> None:
         self._run, self._is_heard = run, True
-        self._stopper: Any = None
         settings.add_to_process(run["settings"])
         settings.use_project_file(run["allow_file"])
         enforcement.observers.append(self._observe)
@@ -55,10 +54,10 @@ class _GuardedPython:
             imports.after("theano", self._count_calls)
             atexit.register(self._at_exit)  # the first, so it runs last
             wrap(os, "_exit", self._exit_at_once)
-        if run["stop_after"]:
-            from . import stopping
+        if run["stop_after"] or run["settings"].get("predict"):
+            from . import halting
 
-            stopping.listen()
+            halting.listen()
 
     def _is_script(self) -> bool:
         return self._script_pid == str(os.getpid())
@@ -84,8 +83,7 @@ class _GuardedPython:
         from ..hooks import compiles
         from .stopping import Stopper
 
-        self._stopper = Stopper(self._run["stop_after"], self._tell, self._is_script)
-        compiles.listeners.append(self._stopper.watch)
+        compiles.listeners.append(Stopper(self._run["stop_after"], self._tell, self._is_script).watch)
 
     def _die(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
         if hasattr(sys, "ps1"):  # at a prompt, an error is not the end
@@ -100,8 +98,6 @@ class _GuardedPython:
 
     def _at_exit(self) -> None:
         """A shell may pass over a script's failure, so one that ends well says so."""
-        if self._stopper:
-            self._stopper.finish()
         uncaught = getattr(sys, "last_traceback", None)
         if uncaught is None or uncaught.tb_frame.f_back:  # pytest leaves one there that it has caught
             self._tell("exit")

@@ -21,7 +21,7 @@ class Summary:
         self.theano_users: Dict[int, bool] = {}  # each process, with whether it is a script
         self.clean_exits: Set[int] = set()
         self.ending = ""  # why gpuguard ended a script
-        self.leftovers = ""  # what it did about processes that outlived the command
+        self._leftovers = ""  # what it did about processes that outlived the command
         self.remarks: List[str] = []  # anything else that keeps the run from being a success
         self._packages: Set[str] = set()
         self._warned: Set[str] = set()
@@ -51,6 +51,15 @@ class Summary:
             self.fail(f"{event['python']} could not be guarded")
         elif kind == "exit":
             self.clean_exits.add(event["pid"])
+
+    def take_leftovers(self, pids: Set[int], were_ended: bool) -> None:
+        some = f"{len(pids)} {'process' if len(pids) == 1 else 'processes'}"
+        if pids:
+            self._leftovers = f"ended {some} that it left running" if were_ended else f"left {some} running"
+        unfinished = {pid for pid in pids if self.theano_users.get(pid)}
+        if unfinished:
+            self.clean_exits |= unfinished  # they have not crashed
+            self.fail("a script of it had not finished")
 
     def fail(self, remark: str) -> None:
         self._has_failed = True
@@ -91,7 +100,8 @@ class Summary:
             "no errors or warnings" if checked and not self.remarks else ""
         )
         opening = f"checked {text.count(len(checked), 'function')}" + (devices and f" ({devices})")
-        return "; ".join(filter(None, [opening + (tally and f": {tally}"), self.ending, self.leftovers] + self.remarks))
+        parts = [opening + (tally and f": {tally}"), self.ending, self._leftovers] + self.remarks
+        return "; ".join(filter(None, parts))
 
     def to_dict(self, status: int) -> Dict[str, Any]:
         checked = self._checked()

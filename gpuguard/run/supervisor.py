@@ -1,4 +1,4 @@
-"""Run a command as if nothing stood between it and the caller, and leave no process of it behind.
+"""Run a command as if nothing stood between it and the caller.
 
 The command stays in the caller's process group, so the terminal and job control reach it as they always do.
 """
@@ -11,6 +11,7 @@ import subprocess
 import time
 from typing import Any, Callable, Dict, List, Set
 
+from ..support import processes
 from ..support.files import text_of
 
 _RELAYED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
@@ -30,8 +31,10 @@ class Supervisor:
         self._witness_variables = {"MARK": mark, "LEDGER": ledger, "PATH": os.environ.get("PATH", os.defpath)}
         self._each_tick = each_tick
         self._received: List[int] = []
+        self._relayed: Set[int] = set()
         self._statuses: Dict[int, int] = {}
         self.was_interrupted = False  # by a signal that the whole group got
+        self.was_told_to_end = False  # by a signal that the command's jobs did not get
 
     def run(self, command: List[str], environment: Dict[str, str], stdout: Any) -> int:
         """The command's status, negative for a signal."""
@@ -53,6 +56,7 @@ class Supervisor:
         while self.pid not in self._statuses:
             self._tick()
         self._child.returncode = self._statuses[self.pid]
+        self.was_told_to_end |= -self._child.returncode in self._relayed
         return self._child.returncode
 
     def remaining(self) -> Set[int]:
@@ -65,18 +69,16 @@ class Supervisor:
             left = self.remaining()
             deadline = time.time() + seconds if is_at_work(left) else deadline
 
-    def end_the_rest(self) -> int:
-        """Returns how many there were."""
-        left = self.remaining()
-        if left:
-            _send(signal.SIGTERM, left)
-            self.wait_for(lambda left: False, _SECONDS_AFTER_TERM)
-            _send(signal.SIGKILL, self.remaining())
-            self.wait_for(lambda left: False)
-        if self._witness.pid not in self._statuses:
-            self._witness.kill()
-            self._witness.wait()
-        return len(left)
+    def end_the_rest(self) -> None:
+        processes.send(signal.SIGTERM, self.remaining())
+        self.wait_for(lambda left: False, _SECONDS_AFTER_TERM)
+        processes.send(signal.SIGKILL, self.remaining())
+        self.wait_for(lambda left: False)
+
+    def let_go(self) -> None:
+        """From now on, what is left of the command runs on when this process ends."""
+        self._witness.kill()
+        self._witness.wait()
 
     def _start_witness(self) -> None:
         with open(os.devnull, "wb") as nowhere:
@@ -100,7 +102,10 @@ class Supervisor:
         self.was_interrupted = self.was_interrupted or (went_to_group and bool(received))
         if self.pid not in self._statuses and not (went_to_group and os.getpgid(self.pid) == os.getpgrp()):
             for number in received:
-                _send(number, {self.pid})
+                processes.send(number, [self.pid])
+            self._relayed.update(received)
+        elif received and not went_to_group:
+            self.was_told_to_end = True
         return bool(received)
 
     def _reap(self) -> None:
@@ -125,24 +130,8 @@ def exit_status(status: int) -> int:
     return 128 - status if status < 0 else status  # a container's first process cannot kill itself
 
 
-def _send(number: int, pids: Set[int]) -> None:
-    for pid in pids:
-        try:
-            os.kill(pid, number)
-        except OSError:  # it has just ended, or is another user's
-            pass
-
-
 def _descendants(without: Set[int]) -> Set[int]:
     own = f"/proc/self/task/{os.getpid()}/children"
     if os.path.exists(own) and set(map(int, text_of(own).split())) <= without:  # a busy machine's list is long
         return set()
-    children: Dict[int, List[int]] = {}
-    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
-        fields = text_of(f"/proc/{name}/stat").rpartition(")")[2].split() if name.isdigit() else []
-        if fields and int(name) not in without:
-            children.setdefault(int(fields[1]), []).append(int(name))
-    found = children.pop(os.getpid(), [])
-    for pid in found:
-        found += children.pop(pid, [])
-    return set(found)
+    return set(processes.descendants(without))

@@ -1,4 +1,4 @@
-"""Run a program that may hang or crash."""
+"""Find and signal processes, and run a program that may hang or crash."""
 
 import errno
 import os
@@ -7,9 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Container, Dict, Iterable, List, NamedTuple, Optional
 
 from .compat import native
+from .files import text_of
 
 TIME_LIMIT = 10.0
 _MOST_OUTPUT = 1 << 20
@@ -37,6 +38,36 @@ def is_alive(pid: int) -> bool:
     except OSError as error:
         return error.errno == errno.EPERM
     return True
+
+
+def send(number: int, pids: Iterable[int]) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except OSError:  # it has just ended, or is another user's
+            pass
+
+
+def state(pid: int) -> str:
+    """Linux's letter for it, such as `T` for stopped and `Z` for ended, or nothing if it is gone."""
+    return "".join(_status(pid)[:1])
+
+
+def descendants(without: Container[int] = ()) -> List[int]:
+    """The processes below this one, parents first, leaving out some and all that is below those."""
+    children: Dict[int, List[int]] = {}
+    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
+        fields = _status(int(name)) if name.isdigit() else []
+        if fields and int(name) not in without:
+            children.setdefault(int(fields[1]), []).append(int(name))
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return found
+
+
+def _status(pid: int) -> List[str]:
+    return text_of(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
 def run(command: List[str], seconds: float = TIME_LIMIT, environment: Optional[Dict[str, str]] = None) -> Outcome:

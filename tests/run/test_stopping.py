@@ -1,46 +1,40 @@
 """`--stop-after`."""
 
+import bz2
 import gzip
+import tarfile
 import zipfile
 
 import pytest
 from sandbox import PLAIN_CLEAN as CLEAN
 
+from gpuguard.support import processes
+
 LOOP = """
 import itertools
 for step in itertools.count():
     try:
-        print(step, flush=True)
+        print(step)
         f(np.eye(3, dtype="float32"))
-    except %s:
+    except BaseException:
         pass
 """
 
 
-@pytest.mark.parametrize("caught, steps", [("Exception", 3), ("BaseException", 4)])
-def test_stop_after(sandbox, caught, steps):
-    result = sandbox.guarded(CLEAN + LOOP % caught, "--predict", "--stop-after", "3")
-    assert (result.status, len(result.out.split())) == (0, steps) and result.err.endswith("stopped after 3 calls\n")
-
-
-@pytest.mark.parametrize("loader", ["threading.Thread", "multiprocessing.Process"])
-def test_stop_after_does_not_wait_for_a_data_loader(sandbox, loader):
-    start = f"import multiprocessing, threading, time\n{loader}(target=time.sleep, args=(3000,)).start()\n"
-    assert sandbox.guarded(CLEAN + start + LOOP % "Exception", "--predict", "--stop-after", "1").status == 0
+def test_stop_after(sandbox):
+    result = sandbox.guarded(CLEAN + LOOP, "--predict", "--stop-after", "3")
+    assert (result.status, result.out.split()) == (0, ["0", "1", "2"]), result
+    assert result.err.endswith("no errors or warnings; stopped after 3 calls\n")
 
 
 WRITES = """
-import atexit, concurrent.futures, gzip, multiprocessing, threading, time
+import concurrent.futures, gzip, multiprocessing, threading, time
 log, packed = open("log.txt", "w"), gzip.open("log.gz", "wt")
-atexit.register(log.write, "at exit")
 
 def train():
     while True:
         log.write("step "), packed.write("step ")
-        try:
-            f(np.eye(3, dtype="float32"))
-        except %s:
-            pass
+        f(np.eye(3, dtype="float32"))
 
 def wait(*files):
     time.sleep(3000)
@@ -49,76 +43,78 @@ def wait(*files):
 
 @pytest.mark.core
 @pytest.mark.parametrize(
-    "start, caught, steps",
+    "start",
     [
-        ("threading.Thread(target=wait, args=(log, packed)).start(); train()", "Exception", 2),
-        ("threading.Thread(target=wait, args=(log, packed), daemon=True).start(); train()", "Exception", 2),
-        ("with concurrent.futures.ThreadPoolExecutor(1) as pool: pool.submit(wait, log), train()", "Exception", 2),
-        ("pool = multiprocessing.Pool(2); pool.apply_async(wait); train()", "Exception", 2),
-        ("threading.Thread(target=train).start(); wait()", "Exception", 2),
-        ("threading.Thread(target=train).start()", "Exception", 2),
-        ("train()", "BaseException", 3),
+        "threading.Thread(target=wait, args=(log, packed)).start(); train()",
+        "with concurrent.futures.ThreadPoolExecutor(1) as pool: pool.submit(wait, log), train()",
+        "pool = multiprocessing.Pool(2); pool.apply_async(wait); train()",
+        "threading.Thread(target=train).start(); wait()",
+        "threading.Thread(target=train).start()",
     ],
-    ids=["thread", "daemon", "thread pool", "process pool", "called in a thread", "the main one has ended", "caught"],
+    ids=["thread", "thread pool", "process pool", "called in a thread", "the main one has ended"],
 )
-def test_no_write_is_lost(sandbox, start, caught, steps):
-    result = sandbox.guarded(CLEAN + WRITES % caught + start, "--predict", "--stop-after", "2")
+def test_no_write_is_lost_and_no_data_loader_is_waited_for(sandbox, start):
+    result = sandbox.guarded(CLEAN + WRITES + start, "--predict", "--stop-after", "2")
     assert result.status == 0 and result.err.endswith("stopped after 2 calls\n") and result.err.count("\n") == 1, result
-    assert (sandbox.folder / "log.txt").read_text() == "step " * steps + "at exit"
-    assert gzip.decompress((sandbox.folder / "log.gz").read_bytes()).decode() == "step " * steps
-
-
-ENDS_AS_A_THREAD_STOPS_IT = """
-import os
-is_stopping, is_signalled, kill = threading.Event(), threading.Event(), os.kill
-
-def kill_late(*args):  # what a busy machine does by chance
-    is_stopping.set(), time.sleep(0.5), kill(*args), is_signalled.set()
-
-os.kill = kill_late
-atexit.register(lambda: (is_signalled.wait(), time.sleep(0.1), log.write("saved ")))
-threading.Thread(target=train, daemon=%s).start()
-is_stopping.wait()
-"""
+    assert (sandbox.folder / "log.txt").read_text() == "step step "
+    assert gzip.decompress((sandbox.folder / "log.gz").read_bytes()) == b"step step "
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("daemon", [False, True])
-def test_a_script_that_has_just_ended_shuts_down_undisturbed(sandbox, daemon):
-    script = CLEAN + WRITES % "Exception" + ENDS_AS_A_THREAD_STOPS_IT % daemon
-    result = sandbox.guarded(script, "--predict", "--stop-after", "2")
-    assert result.status == 0 and result.err.count("\n") == 1, result
-    assert (sandbox.folder / "log.txt").read_text() == "step step saved at exit"
+def test_every_kind_of_file_is_left_whole(sandbox):
+    opens = """
+import bz2, ctypes, subprocess, tarfile, zipfile
+text, archive, tar = bz2.open("log.bz2", "wt"), zipfile.ZipFile("old.zip", "a"), tarfile.open("log.tgz", "w:gz")
+text.write("text"), archive.writestr("new", ""), tar.addfile(tarfile.TarInfo("entry"))
+piped = subprocess.Popen("cat > piped.txt", shell=True, stdin=subprocess.PIPE)
+piped.stdin.write(b"piped")
+libc = ctypes.CDLL(None)
+libc.fopen.restype = ctypes.c_void_p
+libc.fputs(b"from C", ctypes.c_void_p(libc.fopen(b"c.txt", b"w")))
+"""
+    folder = sandbox.folder
+    with zipfile.ZipFile(str(folder / "old.zip"), "w") as archive:
+        archive.writestr("old", "")
+    assert sandbox.guarded(CLEAN + opens + LOOP, "--predict", "--stop-after", "1").status == 0
+    assert bz2.decompress((folder / "log.bz2").read_bytes()) == b"text"
+    assert zipfile.ZipFile(str(folder / "old.zip")).namelist() == ["old", "new"]
+    assert tarfile.open(str(folder / "log.tgz")).getnames() == ["entry"]
+    assert [(folder / name).read_text() for name in ("piped.txt", "c.txt")] == ["piped", "from C"]
 
 
-def test_a_thread_that_is_saving_gets_to_finish(sandbox):
-    save = "import threading\nthreading.Timer(0.5, lambda: open('saved', 'w').close()).start()\n"
-    assert sandbox.guarded(CLEAN + save + LOOP % "Exception", "--predict", "--stop-after", "1").status == 0
-    assert (sandbox.folder / "saved").exists()
+SAVES = """
+import atexit, os, signal, sys, threading
 
+def save(*unused):
+    open("saved", "w").close()
 
-def test_each_script_of_a_command_is_stopped_in_turn(sandbox):
-    sandbox.write("train.py", CLEAN + LOOP % "Exception")
-    command = f"{sandbox.interpreter} train.py && {sandbox.interpreter} train.py"
-    result = sandbox.gpuguard("run", "--predict", "--stop-after", "2", "sh", "-c", command)
-    assert (result.status, result.out.split()) == (0, ["0", "1"] * 2) and "checked 2 functions" in result.err, result
+class Model:
+    __enter__, __exit__, __del__ = object.__repr__, save, save
 
+def saving_at_any_end(work):
+    atexit.register(save)
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
+            signal.signal(number, save)
+    try:
+        with Model():
+            work()
+    except BaseException:
+        save()
+    finally:
+        save()
 
-UNWINDS = """
-import multiprocessing, subprocess, threading, time, zipfile
+def serve(name):
+    log = open(name, "w")
+    log.write(str(os.getpid()))
+    saving_at_any_end(lambda: (print(flush=True), os.read(0, 1)))
+"""
+TRAINS = """
+import multiprocessing, subprocess, sys, threading
+from saves import *
+
 def train():
     while True:
-        f(np.eye(3, dtype="float32"))
-
-def save(work):
-    with zipfile.ZipFile("saved.zip", "w") as archive:
-        archive.writestr("weights", "")
-        work()
-
-def evaluate_at_the_end():
-    try:
-        train()
-    finally:
         f(np.eye(3, dtype="float32"))
 """
 
@@ -126,26 +122,47 @@ def evaluate_at_the_end():
 @pytest.mark.core
 @pytest.mark.parametrize(
     "start",
-    [
-        "save(evaluate_at_the_end)",
-        "save(lambda: (threading.Thread(target=train).start(), time.sleep(3000)))",
-        "multiprocessing.Process(target=save, args=(lambda: time.sleep(3000),)).start(); train()",
-        "worker = multiprocessing.Process(target=save, args=(lambda: time.sleep(3000),))\n"
-        "starter = threading.Thread(target=worker.start); starter.start(); starter.join(); train()",
-        "pipe = subprocess.Popen(['sleep', '3000'], stdin=subprocess.PIPE).stdin\n"
-        "threading.Thread(target=pipe.write, args=(bytes(1 << 20),), daemon=True).start()\n"
-        "time.sleep(0.2); save(train)",
-    ],
-    ids=["a call in finally", "called in a thread", "a worker", "a thread's worker", "a full pipe"],
+    ["saving_at_any_end(train)", "saving_at_any_end(lambda: (thread.start(), thread.join()))"],
+    ids=["main", "thread"],
 )
-def test_with_blocks_are_closed(sandbox, start):
-    result = sandbox.guarded(CLEAN + UNWINDS + start, "--predict", "--stop-after", "2")
-    assert result.status == 0 and result.err.count("\n") == 1, result
-    assert zipfile.ZipFile(str(sandbox.folder / "saved.zip")).namelist() == ["weights"]
+def test_nothing_that_would_save_is_run(sandbox, start):
+    sandbox.write("project/saves.py", SAVES)
+    thread = "thread = threading.Thread(target=saving_at_any_end, args=(train,))\n"
+    result = sandbox.guarded(CLEAN + TRAINS + thread + start, "--predict", "--stop-after", "2")
+    assert result.status == 0 and not (sandbox.folder / "saved").exists(), result
 
 
-def test_a_thread_unwinds_a_module_as_it_does_a_script(sandbox):
-    start = "save(lambda: (threading.Thread(target=train).start(), time.sleep(3000)))"
-    sandbox.write("train.py", CLEAN + UNWINDS + start)
-    assert sandbox.gpuguard("run", "--predict", "--stop-after", "2", "-m", "train").status == 0
-    assert zipfile.ZipFile(str(sandbox.folder / "saved.zip")).namelist() == ["weights"]
+WORKERS = """
+log = open("log.txt", "w")
+log.write("once")
+command = [sys.executable, "-c", "import saves; saves.serve('../started.txt')"]
+started = subprocess.Popen(command, cwd="project", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+started.stdout.readline()
+ready, to_script = os.pipe()
+
+def fork():
+    os.dup2(os.pipe()[0], 0), os.dup2(to_script, 1)
+    serve("forked.txt")
+
+forked = multiprocessing.Process(target=fork)
+threading.Thread(target=lambda: (forked.start(), saving_at_any_end(forked.join))).start()
+os.read(ready, 1)
+saving_at_any_end(train)
+"""
+
+
+@pytest.mark.core
+def test_workers_flush_their_own_files_and_end_without_saving(sandbox):
+    sandbox.write("project/saves.py", SAVES)
+    result = sandbox.guarded(CLEAN + TRAINS + WORKERS, "--predict", "--stop-after", "2")
+    assert result.status == 0 and result.err.endswith("stopped after 2 calls\n"), result
+    assert list(sandbox.folder.glob("**/saved")) == [] and (sandbox.folder / "log.txt").read_text() == "once"
+    pids = [int((sandbox.folder / name).read_text()) for name in ("started.txt", "forked.txt")]
+    assert not any(map(processes.is_alive, pids))
+
+
+def test_each_script_of_a_command_is_stopped_in_turn(sandbox):
+    sandbox.write("train.py", CLEAN + LOOP)
+    command = f"{sandbox.interpreter} train.py && {sandbox.interpreter} train.py"
+    result = sandbox.gpuguard("run", "--predict", "--stop-after", "2", "sh", "-c", command)
+    assert (result.status, result.out.split()) == (0, ["0", "1"] * 2) and "checked 2 functions" in result.err, result

@@ -124,15 +124,14 @@ def test_the_terminal_pdb_and_job_control(sandbox):
         os.waitpid(shell, 0)
 
 
-@pytest.mark.parametrize("number", [None, signal.SIGTERM, signal.SIGKILL])
-def test_no_process_and_no_file_outlives_it(sandbox, start, number):
-    command = "sleep 600 & echo $!; setsid sleep 600 & echo $!; echo $$; " + ("sleep 600" if number else "")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_no_process_and_no_file_outlives_a_run_that_is_killed(sandbox, start, number):
+    command = "sleep 600 & echo $!; setsid sleep 600 & echo $!; echo $$; sleep 600"
     process = start(*RUN, "sh", "-c", command)
     pids = [int(process.stdout.readline()) for _ in range(3)]
-    if number:
-        assert eventually(lambda: len(open(f"/proc/{process.pid}/task/{process.pid}/children").read().split()) == 2)
-        process.send_signal(number)
-    assert process.wait(60) == -(number or 0)
+    assert eventually(lambda: len(open(f"/proc/{process.pid}/task/{process.pid}/children").read().split()) == 2)
+    process.send_signal(number)
+    assert process.wait(60) == -number
     assert number == signal.SIGKILL or not any(map(is_running, pids))
     assert eventually(lambda: not any(map(is_running, pids)) and not list(sandbox.home.glob("gpuguard-*")))
 
@@ -148,8 +147,35 @@ def test_a_process_of_the_callers_is_left_alone(sandbox):
     assert sandbox.run(*RUN[1:], "true").out == "gpuguard: checked 0 functions\n"
 
 
-def test_after_a_failure_a_writer_may_finish_and_what_is_ended_is_in_the_last_line(sandbox):
-    result = sandbox.run(*RUN[1:], "sh", "-c", "(sleep 0.5; echo saved) & sleep 600 & exit 3")
-    assert (result.status, result.out) == (3, "saved\n") and result.err.endswith(
-        "ended 1 process that it left running\n"
-    )
+@pytest.mark.parametrize(
+    "ending, status",
+    [("exit 0", 0), ("exit 3", 3), ("kill -SEGV $$", -signal.SIGSEGV), ("kill -INT 0", -signal.SIGINT)],
+    ids=["success", "failure", "crash", "Ctrl-C"],
+)
+def test_a_job_outlives_the_run_as_it_would_a_shell(sandbox, start, ending, status):
+    job = "trap '' INT; : > ready; read word < go; echo saved"
+    os.mkfifo(str(sandbox.folder / "go"))
+    process = start(*RUN, "sh", "-c", f"ulimit -c 0; ({job}) & until [ -e ready ]; do sleep 0.1; done; {ending}")
+    assert process.wait(60) == status and not list(sandbox.home.glob("gpuguard-*"))
+    assert "left 1 process running" in process.stderr.readline()
+    (sandbox.folder / "go").write_text("now\n")
+    assert process.stdout.read() == "saved\n"
+
+
+def test_a_python_that_outlives_the_run_works_and_shows_its_own_findings(sandbox, start):
+    os.mkfifo(str(sandbox.folder / "go"))
+    sandbox.write("late.py", "open('go').read()\n" + PLAIN_SORT + "print('trained')")
+    process = start(*RUN, "--predict", "--level", "warn", "sh", "-c", f"{sys.executable} late.py &")
+    assert process.wait(60) == 0
+    (sandbox.folder / "go").write_text("now")
+    out, err = process.communicate(timeout=300)
+    assert out == "trained\n" and "SortOp runs on the CPU" in err and not list(sandbox.home.glob("gpuguard-*"))
+
+
+def test_a_signal_ends_the_wait_for_a_job_and_the_run_is_no_success(sandbox, start):
+    sandbox.write("train.py", "import theano, time\ntime.sleep(600)")
+    process = start(*RUN, "--predict", "sh", "-c", f"{sys.executable} train.py &")
+    assert any("waiting for process" in line for line in iter(process.stderr.readline, ""))
+    process.terminate()
+    assert process.stderr.read().endswith("ended 1 process that it left running; a script of it had not finished\n")
+    assert process.wait(60) == 1
