@@ -111,7 +111,7 @@ class Placement:
     def _result(self, node: Node) -> int:
         """What the node's outputs hold, wherever it runs."""
         op = node.kind[3:] if node.kind.startswith("Gpu") and node.kind not in COPIES else node.kind
-        draws_scalar = op == "RandomFunction" and node.outputs[1].is_scalar  # its state is then no more than a counter
+        draws_scalar = op == "RandomFunction" and _draws_one_at_most(node)  # its state is then no more than a counter
         arrays = {self._held(variable) for variable in node.inputs[draws_scalar:]} - {SHAPES}
         integer = all(output.is_integer or output.is_scalar for output in node.outputs)
         if op in READS_SHAPE or (draws_scalar and not arrays):
@@ -219,6 +219,11 @@ class Placement:
             or (variable not in self._from_gpu and variable.rank < 2)
             for variable in arrays
         )
+
+
+def _draws_one_at_most(node: Node) -> bool:
+    size = node.inputs[1]
+    return node.outputs[1].is_scalar or (size.origin == CONSTANT and size.size == 1 and not size.source.data[0])
 
 
 def _computes(node: Node) -> bool:
