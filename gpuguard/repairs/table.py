@@ -18,6 +18,7 @@ from . import (
     cache_keys,
     compiling,
     cross_entropy,
+    copies,
     cudnn_convolutions,
     cudnn_sizes,
     elementwise,
@@ -63,6 +64,8 @@ AFTER_THEANO: List[Repair] = [
      "the Cython output that Theano ships for scan does not compile on this Python"),
     (removals.restore_scipys_convolution, "a convolution's Python code was given `scipy.signal.convolve2d`",
      "it calls private functions, which SciPy 1.8 moved"),
+    (copies.keep_order, "a copy of a function runs its ops in an order that is safe",
+     "Theano's may overwrite a value that another op has yet to read"),
 ]
 # These take nothing, and are for Theano 1.0.
 COMPILING: List[Repair] = [
