@@ -36,6 +36,16 @@ def source_of_length(x: Any, axis: int) -> Tuple[Any, int]:
     return x, axis
 
 
+def with_lengths_of(x: Any, other: Any, first_axis: int, message: str) -> Any:
+    """`x`, which is reached only if `other` has the same lengths from that axis on. The GPU would broadcast a 1."""
+    conditions = [
+        T.eq(lengths(x)[axis], lengths(other)[first_axis + axis])
+        for axis in range(x.ndim)
+        if source_of_length(x, axis) != source_of_length(other, first_axis + axis)
+    ]
+    return T.opt.Assert(message)(x, *conditions) if conditions else x
+
+
 def _counts_an_axis(start: Any, stop: Any, step: Any) -> bool:
     is_length = stop.owner and isinstance(stop.owner.op, theano.compile.Shape_i)
     return bool(is_length and getattr(start, "data", None) == 0 and getattr(step, "data", None) == 1)
@@ -76,6 +86,12 @@ def elementwise(formula: Callable[..., Any], *arrays: Any) -> Any:
     """One kernel, from a formula on scalars."""
     items = [scalar.get_scalar_type(each.dtype)() for each in arrays]
     return T.Elemwise(scalar.Composite(items, [formula(*items)]))(*arrays)
+
+
+def bounds_of_integers(low: Any, high: Any) -> Tuple[Any, Any]:
+    """The least and the greatest of `random_integers`, as scalars. Theano adds 1 to a float before it is cut."""
+    is_float = high.dtype in T.float_dtypes
+    return scalar.cast(low, "int64"), scalar.cast(high + 1, "int64") - 1 if is_float else scalar.cast(high, "int64")
 
 
 def digits(count: Any) -> Any:

@@ -9,12 +9,12 @@ import math
 from typing import Any, Callable, Dict, List, Optional
 
 import numpy
-import theano
 import theano.tensor as T
 from theano import scalar
 from theano.tensor import raw_random
 
-from .building import counting, elementwise, integer, lengths, padded, spread
+from . import parameters
+from .building import bounds_of_integers, counting, elementwise, integer, lengths, padded, spread
 
 _MOST_TRIALS = 32  # each is written out
 _GAMMA, _MULTIPLIERS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
@@ -34,27 +34,33 @@ def _constant(variable: Any) -> Optional[float]:
 
 
 def drawn(node: Any) -> Optional[List[Any]]:
-    (state, size), parameters, result = node.inputs[:2], node.inputs[2:], node.outputs[1]
+    (state, size), values, result = node.inputs[:2], node.inputs[2:], node.outputs[1]
     name, axes = law(node.op), result.ndim - node.op.ndim_added
-    is_unusual = result.dtype in T.complex_dtypes + ["float16"] or getattr(size, "data", numpy.empty(axes)).size != axes
-    if name not in _LAWS or len(parameters) != 2 or is_unusual or not _is_valid(name, *map(_constant, parameters)):
+    if name not in _LAWS or len(values) != 2 or not _is_usual(node, name, axes):
         return None
-    size = theano.compile.view_op(size)  # it has no GPU form, so sums on the size stay on the host, in a scan too
+    are_fixed = parameters.are_fixed(name, values)
+    if are_fixed and parameters.are_refused(node.op, values):
+        return None
+    size = parameters.checked_size(size, axes)
+    shape = [T.cast(size[axis], "int64") for axis in range(axes)]
+    if not are_fixed and name != "multinomial":
+        state = parameters.checked_state(name, state, shape, *values)
     state, seed = raw_random.RandomFunction("random_sample", T.dscalar)(state, numpy.empty(0, "int64"))
-    sample = _LAWS[name](seed, [T.cast(size[axis], "int64") for axis in range(axes)], result.dtype, *parameters)
-    return [state, sample]
+    if not are_fixed and name == "multinomial":
+        seed = parameters.checked_chances(seed, values[1])
+    return [state, _LAWS[name](seed, shape, result.dtype, *values)]
 
 
-def _is_valid(name: str, first: Optional[float], second: Optional[float]) -> bool:
-    """A constant that NumPy refuses is left for it to refuse."""
-    if name in ("binomial", "multinomial"):
-        return first in range(1, _MOST_TRIALS + 1) and (second is None or 0 <= second <= 1)
-    if name == "random_integers":
-        return first is None or second is None or first <= second
-    return name != "normal" or second is None or second >= 0
+def _is_usual(node: Any, name: str, axes: int) -> bool:
+    size, first, second = node.inputs[1:]
+    result, fixed_size = node.outputs[1], getattr(size, "data", numpy.ones(axes))
+    if result.dtype in T.complex_dtypes + ["float16"] or first.ndim > axes or second.ndim > result.ndim:
+        return False
+    has_few_trials = name not in ("binomial", "multinomial") or _constant(first) in range(1, _MOST_TRIALS + 1)
+    return has_few_trials and fixed_size.size == axes and bool((fixed_size > 0).all())
 
 
-def _each(formula: Callable[..., Any], seed: Any, shape: List[Any], dtype: str, *parameters: Any) -> Any:
+def _each(formula: Callable[..., Any], seed: Any, shape: List[Any], dtype: str, *arrays: Any) -> Any:
     """The seed is a fraction, and large numbers stay inside the kernel, or `NanGuardMode` would object to them."""
 
     def item(position: Any, seed: Any, *values: Any) -> Any:
@@ -62,7 +68,7 @@ def _each(formula: Callable[..., Any], seed: Any, shape: List[Any], dtype: str, 
         return scalar.cast(formula(_mixed(count * _unsigned(_GAMMA)), *values), dtype)
 
     positions = counting(shape, seed)  # from its whole part, 0, so that a fixed shape is not folded into a constant
-    return elementwise(item, positions, seed, *[spread(each, shape) for each in parameters])
+    return elementwise(item, positions, seed, *[spread(each, shape) for each in arrays])
 
 
 def _unsigned(number: int) -> Any:
@@ -92,7 +98,7 @@ def _normal(bits: Any, mean: Any, deviation: Any) -> Any:
 
 
 def _integer(bits: Any, low: Any, high: Any) -> Any:
-    low, high = scalar.cast(low, "int64"), scalar.cast(high, "int64")
+    low, high = bounds_of_integers(low, high)
     return low + scalar.cast(bits % scalar.cast(high - low + 1, "uint64"), "int64")
 
 

@@ -120,7 +120,11 @@ def scattered(node: Any) -> Optional[List[Any]]:
 def cross_entropy(node: Any) -> List[Any]:
     """Theano writes this op and its gradient out in the same way, but too late for the indexing to be moved."""
     chances, labels = node.inputs[-2:]
-    index = T.arange(lengths(chances)[0]), labels
+    count = lengths(node.inputs[0])[0]  # the CPU reads as many labels as there are rows, or items of the gradient
+    index = (
+        T.arange(count),
+        T.opt.Assert("there are fewer labels than rows")(labels, lengths(labels)[0] >= count)[:count],
+    )
     if len(node.inputs) == 2:
         return [-T.log(chances[index])]
     zeros = T.alloc(T.constant(0, dtype=node.outputs[0].dtype), *lengths(chances))

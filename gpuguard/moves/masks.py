@@ -1,10 +1,14 @@
 """Assignment of one value through a mask, as a choice between two values."""
 
-from typing import Any, List, Optional
+import functools
+import operator
+from typing import Any, List, Optional, Tuple
 
+import theano
 import theano.tensor as T
+from theano.ifelse import ifelse
 
-from .building import lengths, padded, permuted, spread
+from .building import integer, lengths, padded, permuted, source_of_length, spread, with_lengths_of
 from .indexing import adds_in_its_dtype, as_written, is_whole
 
 
@@ -20,12 +24,27 @@ def assigned(node: Any) -> Optional[List[Any]]:
     y = padded(T.as_tensor_variable(y), x.ndim - mask.ndim + 1)
     if not y.broadcastable[axis]:
         return None
-    # What `nonzero` is given may be smaller than the array.
-    part = x if is_mask else x[(slice(None),) * axis + tuple(slice(length) for length in lengths(mask))]
+    if is_mask:
+        part, mask = x, with_lengths_of(mask, x, axis, "the mask does not have the shape of the axes that it indexes")
+    else:
+        part, mask = _overlap(x, mask, axis)
     y = spread(permuted(y, list(range(axis)) + ["x"] * mask.ndim + list(range(axis + 1, y.ndim))), lengths(part))
     mask = permuted(mask, ["x"] * axis + list(range(mask.ndim)) + ["x"] * (x.ndim - axis - mask.ndim))
     new = T.switch(mask, T.cast(y if node.op.set_instead_of_inc else part + y, x.dtype), part)
-    return [new if is_mask else T.set_subtensor(part, new)]
+    return [new if part is x else T.set_subtensor(part, new)]
+
+
+def _overlap(x: Any, mask: Any, axis: int) -> Tuple[Any, Any]:
+    """The parts of the array and of the mask that meet. Before `nonzero`, either may be the larger."""
+    if all(source_of_length(mask, each) == source_of_length(x, axis + each) for each in range(mask.ndim)):
+        return x, mask
+    pairs = list(zip(lengths(mask), lengths(x)[axis:]))
+    inside = mask[tuple(slice(room) for _, room in pairs)]
+    # Counting waits for the GPU, so it is done only for a mask that is too large. The view keeps the count on the host.
+    is_too_large = functools.reduce(operator.or_, [length > room for length, room in pairs])
+    outside = ifelse(is_too_large, theano.compile.view_op(T.Sum()(mask) - T.Sum()(inside)), integer(0))
+    checked = T.opt.Assert("an index from `nonzero` is out of bounds")(inside, T.eq(outside, 0))
+    return x[(slice(None),) * axis + tuple(slice(length) for length, _ in pairs)], checked
 
 
 def _behind_nonzero(indices: List[Any]) -> Any:

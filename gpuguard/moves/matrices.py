@@ -18,8 +18,10 @@ def product(node: Any) -> Optional[List[Any]]:
     return [permuted(matrix, [axis for axis, each in enumerate([left, right]) if each.ndim == 2])]
 
 
-def difference(node: Any) -> List[Any]:
+def difference(node: Any) -> Optional[List[Any]]:
     (x,) = node.inputs
+    if node.op.n < 0 or not -x.ndim <= node.op.axis < x.ndim:  # left for NumPy to refuse
+        return None
     before = (slice(None),) * (node.op.axis % x.ndim)
     for _ in range(node.op.n):
         x = (T.neq if x.dtype == "bool" else T.sub)(x[before + (slice(1, None),)], x[before + (slice(-1),)])

@@ -7,7 +7,7 @@ from typing import Any, List, Optional
 import theano.tensor as T
 from theano import scalar
 
-from .building import counting, integer, lengths, permuted, product, reshaped
+from .building import counting, integer, lengths, permuted, product, reshaped, with_lengths_of
 
 
 def _axes(node: Any) -> List[int]:
@@ -57,8 +57,10 @@ def argmax(node: Any) -> Optional[List[Any]]:
     if x.dtype == "float16":
         return None
     if x.dtype in ("int64", "uint64"):  # Theano's `maximum` would round them to float64, so the halves go in turn
-        half = T.constant(1 << 32, dtype=x.dtype)
-        x = T.switch(T.eq(x // half, _beside_each(x // half, scalar.maximum, axes)), T.cast(x % half, "int64"), -1)
+        low = x & T.constant((1 << 32) - 1, dtype=x.dtype)
+        # This quotient is exact, whereas Theano's `//` overflows at the least int64.
+        high = T.cast(T.cast(x - low, "float64") / T.constant(1 << 32, dtype="float64"), "int64")
+        x = T.switch(T.eq(high, _beside_each(high, scalar.maximum, axes)), T.cast(low, "int64"), -1)
     x, shape = T.cast(x, "int8") if x.dtype == "bool" else x, [lengths(x)[axis] for axis in axes]
     order = [axes.index(axis) if axis in axes else "x" for axis in range(x.ndim)]
     positions = T.switch(
@@ -71,7 +73,7 @@ def argmax(node: Any) -> Optional[List[Any]]:
 
 def softmax_gradient(node: Any) -> List[Any]:
     gradient, softmax = node.inputs
-    weighted = gradient * softmax
+    weighted = with_lengths_of(gradient, softmax, 0, "a softmax and its gradient differ in shape") * softmax
     return [T.cast(weighted - weighted.sum(1, keepdims=True) * softmax, softmax.dtype)]
 
 

@@ -1,11 +1,13 @@
 """A moved graph equals the unmoved one, and draws keep their laws. `movable.py` and `drawing.py` hold the cases."""
 
+import functools
 import os
 
 import drawing
 import movable
 import numpy as np
 import pytest
+import refusing
 import theano
 import theano.tensor as T
 from on_host import moving_mode
@@ -25,6 +27,12 @@ def unguarded():
 @pytest.fixture
 def without_compiler(monkeypatch):
     monkeypatch.setattr(vars(type(theano.config))["cxx"], "val", "")
+
+
+@pytest.fixture
+def without_hash(monkeypatch, without_compiler):
+    """The hash needs C's integers, and a test that reads no drawn number need not wait for g++."""
+    monkeypatch.setattr("gpuguard.moves.draws._mixed", lambda bits: bits)
 
 
 @pytest.mark.parametrize("kind", sorted(movable.KINDS))
@@ -66,6 +74,36 @@ def test_only_indices_whose_lengths_may_differ_are_broadcast(without_compiler):
         assert any(isinstance(node.op, T.Alloc) for node in function.maker.fgraph.apply_nodes) == (len(wanted) == 1)
 
 
+@pytest.mark.parametrize("name", sorted(refusing.DRAWS) + sorted(refusing.OTHERS))
+def test_a_move_takes_and_refuses_what_the_cpu_does(name, without_hash):
+    moved, (inputs, output, _) = [], dict(refusing.DRAWS, **refusing.OTHERS)[name]
+    modes = theano.Mode("py", None), moving_mode("py", moved).excluding("crossentropy_to_crossentropy_with_softmax")
+    refusing.compare(name, *[functools.partial(theano.function, mode=mode) for mode in modes])
+    assert moved and {each.rule for each in gpuguard.predict(inputs, output, move=True).findings} == {"moved"}
+
+
+def test_checking_a_parameter_does_not_advance_the_stream(without_hash):
+    for law, fixed in [("binomial", 1), ("normal", 0), ("uniform", 0), ("random_integers", 0)]:
+        draws, moved = [refusing.draw(law, (9,), fixed, each) for each in (1, theano.shared(1))], []
+        states = theano.function([], [each.owner.outputs[0] for each in draws] + draws, moving_mode("py", moved))()
+        assert len(moved) == 2 and states[0].random_sample() == states[1].random_sample()
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_argmax_at_the_ends_of_the_integers(dtype):
+    least, most, x, moved = np.iinfo(dtype).min, np.iinfo(dtype).max, T.matrix(dtype=dtype), []
+    ends = [least, least + 1, least + 2**32, 0, 5, most // 2, most // 2 + 1, most - 2**32, most - 1, most]
+    rows = np.array([[one, other] for one in ends for other in ends], dtype)
+    function = theano.function([x], T.argmax(x, 1), moving_mode("cvm", moved).including("fusion"))
+    assert (function(rows) == rows.argmax(1)).all() and moved
+
+
+def test_a_difference_of_negative_order_is_left_to_be_refused(without_compiler):
+    x = T.fvector()
+    with pytest.raises(ValueError):
+        theano.function([x], T.extra_ops.diff(x, -1), moving_mode("py", []))([1, 2])
+
+
 def test_draws_keep_their_laws():
     moved = []
 
@@ -87,6 +125,11 @@ def test_on_a_device(device):
 
 
 @pytest.mark.device
+def test_refusals_of_a_copy_on_a_device(device):
+    assert_agrees(device.run(os.path.join(HERE, "refusing.py"), *["chances", "nonzero"] * ("cuda" not in device.flags)))
+
+
+@pytest.mark.device
 def test_draws_on_a_device_and_from_a_pickle_without_gpuguard(device):
     result = device.run(os.path.join(HERE, "drawing.py"))
     assert result.out == "checked\n", result
@@ -94,6 +137,8 @@ def test_draws_on_a_device_and_from_a_pickle_without_gpuguard(device):
         import pickle, sys, numpy
         vars(numpy).setdefault("bool", bool)
         function, wanted = pickle.load(open("function.pkl", "rb"))
+        twin = pickle.loads(pickle.dumps(function)).copy()
+        assert all((one == other).all() for one, other in zip(twin(), wanted))
         print(all((one == other).all() for one, other in zip(function(), wanted)), "gpuguard" in sys.modules)
     """
     result = device.python(code)
