@@ -12,6 +12,8 @@ _OLD = [("gpu_opt", "fast_run"), ("gpu_opt", "fast_compile"), ("gpu_after_fusion
 _OLD += [("gpu_scanOp_make_inplace", "fast_run")]
 
 BEFORE, LAST_BEFORE, AFTER = -1, -0.75, 10
+# A mode turns the moves off by excluding their tag, or the name of their pass. No repair bears either.
+MOVES_TAG, MOVES_NAME = "gpuguard", "move_to_gpu"
 
 
 def are_newest() -> bool:
@@ -41,20 +43,25 @@ def are_selected(mode: Any) -> bool:
 
 
 def add(patches: Patches, name: str, local_optimizer: Any) -> None:
-    """Run it among the new backend's own passes. A mode can exclude it by its name, or by the tag `gpuguard`."""
+    """Run a repair among the new backend's own passes. A mode can exclude it by its name."""
     _register(patches, sys.modules["theano.gpuarray.opt"].gpu_optimizer, name, local_optimizer)
 
 
 def add_once(patches: Patches, name: str, local_optimizer: Any, position: int) -> None:
-    """Run it once on each node, `BEFORE` or `AFTER` those passes."""
+    """Run a repair once on each node, `BEFORE` or `AFTER` those passes."""
     add_whole(patches, name, sys.modules["theano.tensor.opt"].in2out(local_optimizer, ignore_newtrees=True), position)
 
 
 def add_whole(patches: Patches, name: str, optimizer: Any, position: float, database: Any = None) -> None:
-    """A pass over the whole graph, at that position among those passes or in another `database`."""
+    """Run a repair over the whole graph, at that position among those passes or in another `database`."""
     database = database or sys.modules["theano.gpuarray.opt"].gpu_seqopt
     patches.set(database, "__position__", dict(database.__position__))
     _register(patches, database, name, optimizer, position)
+
+
+def mark_as_move(name: str) -> None:
+    """Give the moves' tag to a pass that `add_once` or `add_whole` has added. The tag goes when the pass does."""
+    sys.modules["theano.gpuarray.opt"].gpu_seqopt.add_tags(name, MOVES_TAG)
 
 
 def _register(patches: Patches, database: Any, name: str, *pass_and_position: Any) -> None:
@@ -63,7 +70,7 @@ def _register(patches: Patches, database: Any, name: str, *pass_and_position: An
         by_tag.update([(tag, members.copy()) for tag, members in by_tag.items()])
         patches.set(database, "__db__", by_tag)
         patches.set(database, "_names", set(database._names))
-        database.register(name, *(pass_and_position + ("fast_run", "fast_compile", "gpuarray", "gpuguard")))
+        database.register(name, *(pass_and_position + ("fast_run", "fast_compile", "gpuarray")))
 
 
 def disable(patches: Patches, local_optimizer: Any) -> None:

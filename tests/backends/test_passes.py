@@ -27,9 +27,9 @@ REWRITE = """
 
 
 @pytest.mark.core
-def test_a_prediction_gets_a_registered_pass_which_a_mode_can_exclude_and_which_then_goes(sandbox):
+def test_a_prediction_gets_a_registered_pass_which_a_mode_excludes_only_by_name_and_which_then_goes(sandbox):
     code = """
-        for mode in (None, None, theano.Mode().excluding("gpuguard")):
+        for mode in (None, theano.Mode().excluding("gpuguard"), theano.Mode().excluding("local_sort")):
             print([each.op for each in gpuguard.predict([x], T.sort(x * x), mode=mode).findings])
         print("local_sort" in theano.gpuarray.opt.gpu_optimizer._names)
     """

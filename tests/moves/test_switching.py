@@ -45,6 +45,43 @@ def test_a_mode_can_exclude_the_tag_and_a_light_one_moves_too():
 
 
 @pytest.mark.theano10
+@pytest.mark.parametrize("tag", ["gpuguard", "move_to_gpu"])
+def test_excluding_the_moves_reaches_every_inner_graph(tag):
+    (x, h), row, mode = hidden(), T.fmatrix(), theano.Mode().excluding(tag)
+    inner = theano.OpFromGraph([row], [row * row.any()])
+
+    def looped(step, start, **options):
+        return theano.scan(lambda s: T.tanh(step(s)), outputs_info=start, n_steps=3, **options)[0][-1]
+
+    for output in [inner(h), looped(lambda s: s * s.any(), h), looped(lambda s: looped(inner, s), h)]:
+        assert set(rules(gpuguard.predict([x], output, move=True, mode=mode))) & {"moved", "cpu-op"} == {"cpu-op"}
+        assert set(rules(gpuguard.predict([x], output, move=True))) & {"moved", "cpu-op"} == {"moved"}
+    assert "moved" not in rules(gpuguard.predict([x], looped(inner, h, mode=mode), move=True))
+
+
+@pytest.mark.theano10
+def test_excluding_the_moves_keeps_the_repairs():
+    x, k = T.ftensor4(), theano.shared(np.ones((1, 1, 2, 2), "float32"))
+    with pytest.warns(UserWarning, match="conv2d"):
+        legacy = T.nnet.conv.conv2d(x, k)
+    assert gpuguard.predict([x], legacy, mode=theano.Mode().excluding("gpuguard"), move=True).ok
+
+
+@pytest.mark.device
+def test_a_moved_body_is_not_lent_to_a_function_without_moves(device):
+    code = """
+        x, mode = T.fvector(), theano.Mode().excluding("gpuguard")
+        inner = theano.OpFromGraph([x], [T.extra_ops.diff(x)])
+        for move, mode in (True, None), (True, mode), (False, None), (True, None):
+            with gpuguard.guard(level="off", move=move):
+                function = theano.function([x], inner(x), mode)
+            print("moved" in [each.rule for each in gpuguard.inspect(function).findings], function([1, 4]))
+    """
+    result = device.python(PRELUDE, code)
+    assert result.out == "True [3.]\nFalse [3.]\nFalse [3.]\nTrue [3.]\n", result
+
+
+@pytest.mark.theano10
 def test_within_a_scan_and_its_gradient():
     (x, h), streams, labels = hidden(), RandomStreams(0), T.imatrix()
     noisy, updates = theano.scan(lambda s: T.tanh(s + streams.normal(h.shape)), outputs_info=h, n_steps=3)
@@ -52,6 +89,19 @@ def test_within_a_scan_and_its_gradient():
     report = gpuguard.predict([x, labels], [noisy, T.grad(picked.sum(), x)], updates=updates, move=True)
     assert set(rules(report)) == {"moved"}
     assert {each.op for each in report.findings} == {"RandomFunction", "AdvancedSubtensor", "AdvancedIncSubtensor"}
+
+
+@pytest.mark.theano10
+def test_computed_parameters_are_checked_within_a_scan_with_no_finding():
+    (x, h), streams, p = hidden(), RandomStreams(0), T.fscalar()
+
+    def step(s):
+        noise = streams.binomial(s.shape, p=p * s.mean(), dtype="float32") + streams.normal(s.shape, std=s)
+        picked = streams.multinomial(pvals=s, dtype="float32") * streams.binomial(p=s, dtype="float32")
+        return T.set_subtensor((noise + picked)[s[::-1].nonzero()], p)
+
+    noisy, updates = theano.scan(step, outputs_info=h, n_steps=3)
+    assert set(rules(gpuguard.predict([x, p], noisy, updates=updates, move=True))) == {"moved"}
 
 
 @pytest.mark.theano10
