@@ -137,7 +137,7 @@ def test_draws_on_a_device_and_from_a_pickle_without_gpuguard(device):
         import pickle, sys, numpy
         vars(numpy).setdefault("bool", bool)
         function, wanted = pickle.load(open("function.pkl", "rb"))
-        twin = pickle.loads(pickle.dumps(function)).copy()
+        twin = pickle.load(open("function.pkl", "rb"))[0].copy()
         assert all((one == other).all() for one, other in zip(twin(), wanted))
         print(all((one == other).all() for one, other in zip(function(), wanted)), "gpuguard" in sys.modules)
     """
