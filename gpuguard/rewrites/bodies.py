@@ -25,17 +25,13 @@ class _Unshare(theano.gof.Optimizer):
         super(_Unshare, self).__init__()
         self._excludes_moves = excludes_moves
 
-    def add_requirements(self, fgraph: Any) -> None:
-        fgraph.attach_feature(theano.gof.toolbox.ReplaceValidate())
-
     def apply(self, fgraph: Any) -> None:
-        copies = {}
-        for node in [node for node in fgraph.apply_nodes if graphs.inner_source(node.op)]:
-            if id(node.op) not in copies:
-                copies[id(node.op)] = self._copy(node.op)
-            twin = node.clone()
-            twin.op = copies[id(node.op)]
-            fgraph.replace_all_validate(list(zip(node.outputs, twin.outputs)), reason="own_bodies")
+        """The nodes are this function's own. A new node would be merged back, as equality ignores a scan's mode."""
+        nodes = [node for node in fgraph.apply_nodes if graphs.inner_source(node.op)]
+        ops = {id(node.op): node.op for node in nodes}
+        copies = {key: self._copy(op) for key, op in ops.items()}
+        for node in nodes:
+            node.op = copies[id(node.op)]
 
     def _copy(self, op: Any) -> Any:
         op = copy.copy(op)
