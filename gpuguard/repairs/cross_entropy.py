@@ -28,9 +28,10 @@ _CHECK_LABELS = """
     if (check_status(status, $labels)) $fail
     for (size_t i = 0; i < labels.size(); i++)
         if ((size_t)labels[i] >= length_of($scores, 1)) {
-            PyErr_Format(PyExc_ValueError, "y_i value out of bounds: label %lld, of %zu classes%s", (long long)labels[i],
-                         length_of($scores, 1), labels[i] >= 0 ? "" : ". To skip padding, give it a valid label and "
-                         "mask its loss: categorical_crossentropy(p, T.maximum(y, 0)) * (y >= 0)");
+            PyErr_Format(PyExc_ValueError, "y_i value out of bounds: label %lld, of %zu classes%s",
+                         (long long)labels[i], length_of($scores, 1), labels[i] >= 0 ? "" : ". To skip padding, "
+                         "give it a valid label and mask its loss: "
+                         "categorical_crossentropy(p, T.maximum(y, 0)) * (y >= 0)");
             $fail
         }
     $theanos"""

@@ -26,7 +26,8 @@ _TOO_LARGE: editing.Edits = [
     (
         r"int strs\[8\], dims\[8\]",
         r"""if (PyGpuArray_SIZE(var) > INT_MAX) {
-            PyErr_SetString(PyExc_ValueError, "an array of 2**31 items or more is too large for cuDNN: use a smaller batch");
+            PyErr_SetString(PyExc_ValueError,
+                            "an array of 2**31 items or more is too large for cuDNN: use a smaller batch");
             return -1;
         }
         \g<0>""",

@@ -16,7 +16,7 @@ _BROADCAST: Edits = [
     (r"dims\[i\] = \(dims\[i\] == 1\) \? (PyGpuArray_DIMS\((\w+)\)\[i\]) : dims\[i\];",
      r"if (!is_known[i] && !broadcasts_\2[i]) is_known[i] = true, dims[i] = \1;"),
 ]
-# `nan("")` makes the whole choice a double, and OpenCL lacks it. Where neither operand is the larger, their sum is a NaN.
+# `nan("")` makes the whole choice a double, and OpenCL lacks it. If neither operand is larger, their sum is a NaN.
 _EXTREMES: Edits = [(r'(\(\(([^?]+?)\)[<>]=\(([^?]+?)\)\? \(\2\): )nan\(""\)', r"\1(\2) + (\3)")]
 # fmt: on
 

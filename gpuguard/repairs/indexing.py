@@ -121,7 +121,11 @@ def _locate(x: Any, indices: List[Any]) -> Tuple[Any, Axes, List[int]]:
     # The picks' axes stand where the indices stood, unless a slice parts those.
     count, before = numpy.ndim(starts), picks_at[0] if len(set(picks_at)) == 1 else 0
     order = list(range(count + len(whole)))
-    return numpy.asarray(start + starts, "int64"), whole, order[count:][:before] + order[:count] + order[count:][before:]
+    return (
+        numpy.asarray(start + starts, "int64"),
+        whole,
+        order[count:][:before] + order[:count] + order[count:][before:],
+    )
 
 
 def _axes_taken(index: Any) -> int:

@@ -55,7 +55,8 @@ _DRAW_LAUNCH: Edits = [
 ]
 # What is left was found by subtraction, whose rounding could carry a draw past the last outcome.
 _CHOICE: Edits = [(r"pvals_sum -= pvals_nm;", """pvals_sum = 0;
-    for (ga_size k = 0; k < nb_outcomes; k++) pvals_sum += global_pvals_copy[k * pvals_col_stride + n * pvals_row_stride];
+    for (ga_size k = 0; k < nb_outcomes; k++)
+        pvals_sum += global_pvals_copy[k * pvals_col_stride + n * pvals_row_stride];
     """)]
 # fmt: on
 

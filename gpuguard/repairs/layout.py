@@ -9,7 +9,7 @@ from .editing import Edits
 _TRIANGLE: Edits = [(r"i < min\(n - roff,n\)", "i + roff < n && m")]  # it wrote past the array's end
 _BACKWARD_SLICE: Edits = [
     (r"if \(\*stop < \*start &&", r"if (*step < 0 && *stop >= *start) *start = *stop = 0, *step = 1; \g<0>")]
-_TRIANGLE_LAUNCH: Edits = [(r"(dims\[\d\] = )(.*);", r"\1std::max<ssize_t>(0, \2);")]
+_TRIANGLE_LAUNCH: Edits = [(r"(dims\[[01]\] = )(.*);", r"\1std::max<ssize_t>(0, \2);")]
 _RESHAPE: Edits = [
     (r"new_dims\[i\] == -1", "(ssize_t)new_dims[i] < 0"),
     (r"old_size % new_size != 0", r"(!new_size || \g<0>)"),  # the division by 0 killed the process

@@ -3,6 +3,7 @@
 cuBLAS refuses them. Theano's convolutions and `GpuGemv` write zeros, even over weights that were merged into `c`.
 """
 
+from ..backends import devices
 from ..support.patching import Patches
 from ..support.versions import Version
 from . import editing
@@ -24,6 +25,8 @@ _PRODUCT = """
         if (give_a_stride(&$a) || give_a_stride(&$b)) $fail
         $theanos
     } else if (%s) $fail"""
+# CLBlast multiplies by a `beta` of 0, and so keeps any NaN that was in the memory.
+_UNREAD = f"if ({_BETA} == 0 && fill(&$c, ZEROS, $c)) $fail $theanos"
 _CONVOLUTIONS = [("GpuDnnConv", "x w y ->"), ("GpuDnnConvGradI", "w y x ->"), ("GpuDnnConvGradW", "x y w ->")]
 _CHECK_CONVOLUTION = 'if (require(%s, "%s")) $fail $theanos'
 _CONVOLUTION: editing.Edits = [
@@ -34,15 +37,21 @@ _CONVOLUTION: editing.Edits = [
 def mend(patches: Patches, cudnn_release: Version) -> bool:
     for name, signature, axes, otherwise in _PRODUCTS:
         editing.enclose(patches, "blas." + name, signature, _PRODUCT % (_lengths_agree(axes), _MISMATCH, otherwise))
+    if any(device.startswith("opencl") for device in devices.contexts()):
+        editing.enclose(patches, "blas.GpuGemv", "c alpha a b beta ->", _UNREAD)
     for name, signature in _CONVOLUTIONS:
         editing.edit(patches, "dnn." + name, _CONVOLUTION, "c_support_code_struct")
-        editing.enclose(patches, "dnn." + name, signature, _CHECK_CONVOLUTION % (_lengths_agree("x:b w:f y:bf"), _MISMATCH))
+        editing.enclose(
+            patches, "dnn." + name, signature, _CHECK_CONVOLUTION % (_lengths_agree("x:b w:f y:bf"), _MISMATCH)
+        )
     return True
 
 
 def _lengths_agree(axes: str) -> str:
     """Write the C condition that axes with the same letter have the same length."""
     lengths = [
-        (letter, f"length_of(${operand[0]}, {axis})") for operand in axes.split() for axis, letter in enumerate(operand[2:])
+        (letter, f"length_of(${operand[0]}, {axis})")
+        for operand in axes.split()
+        for axis, letter in enumerate(operand[2:])
     ]
     return " && ".join(f"{length} == {dict(lengths)[letter]}" for letter, length in lengths)

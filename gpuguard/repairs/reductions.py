@@ -74,7 +74,12 @@ def _statement(scalar_op: Any, dtype: str, *operands: str) -> str:
 def _kernels(op: Any, node: Any, tag: str) -> List[Any]:
     gpu = sys.modules["pygpu.gpuarray"]
     item, result = node.inputs[0].dtype, node.outputs[0].dtype
-    dtypes = {"item": item, "work": item.replace("float16", "float32"), "total": _total_dtype(op, node), "result": result}
+    dtypes = {
+        "item": item,
+        "work": item.replace("float16", "float32"),
+        "total": _total_dtype(op, node),
+        "result": result,
+    }
     kept, reduced = _slots(op, node)
     axes = [f"axis{number}" for number in range(2 * (kept + reduced))]
     before = getattr(op, "pre_scalar_op", None)

@@ -10,17 +10,18 @@ _OPERANDS: editing.Edits = [
     (_INDEX + r"(?=o_str_(\d))", r"from_start(\1, length_of(out, \2)) * "),
     (r"\*\((float|double) \*\)(?=PyArray_GETPTR1\(alpha)", "*(DTYPE_INPUT_5 *)"),
 ]
-# The kernels want a block's rows to be contiguous. One takes its columns instead, but no more products than fill a grid.
+# The kernels want a block's rows to be contiguous. One also takes columns, but only one grid of products.
 _CHECK = """
     const size_t rows = length_of($x, 0), products = rows * length_of($x, 1) * length_of($y, 1);
     if (require(length_of($y, 0) == rows && PyArray_DIM($sources, 0) == rows && PyArray_DIM($targets, 0) == rows &&
                 PyArray_DIM($sources, 1) == length_of($x, 1) && PyArray_DIM($targets, 1) == length_of($y, 1) &&
                 length_of($x, 2) == length_of($weights, 2) && length_of($y, 2) == length_of($weights, 3),
                 "shape mismatch in a product of sparse blocks")) $fail
-    if (products && (check_indices($sources, length_of($weights, 0)) || check_indices($targets, length_of($weights, 1))))
-        $fail
+    if (products && check_indices($sources, length_of($weights, 0))) $fail
+    if (products && check_indices($targets, length_of($weights, 1))) $fail
     const ssize_t *strides = $weights->ga.strides, item = GpuArray_ITEMSIZE(&$weights->ga);
-    const bool is_readable = strides[2] == item ? %s && products * (length_of($y, 2) / 32 + 1) < 65535 : strides[3] == item;
+    const bool fits_a_grid = products * (length_of($y, 2) / 32 + 1) < 65535;
+    const bool is_readable = strides[2] == item ? %s && fits_a_grid : strides[3] == item;
     if (!is_readable && assign(&$weights, pygpu_copy($weights, GA_C_ORDER))) $fail
     if (products && size_of($weights)) $theanos
     else if (scale(&$z, $%s, 1)) $fail"""

@@ -47,7 +47,11 @@ def drop_padded_axes(patches: Patches, cudnn_release: Version) -> bool:
     """Theano adds axes for cuDNN's batch normalisation, and drops them by a `reshape` that refuses an empty batch."""
 
     def flatten(by_reshape: Callable[..., Any], x: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(x).__name__ == "GpuArrayVariable" and args in ((2,), (3,)) and all(x.broadcastable[args[0] :] or [False]):
+        if (
+            type(x).__name__ == "GpuArrayVariable"
+            and args in ((2,), (3,))
+            and all(x.broadcastable[args[0] :] or [False])
+        ):
             return x.dimshuffle(*range(args[0]))
         return by_reshape(x, *args, **kwargs)
 

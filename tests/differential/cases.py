@@ -1,8 +1,6 @@
-"""What a case is, the list of them, and the GPU ops that have none."""
+"""What a case is, and the GPU ops that have none. Each file `of_*.py` holds a family of cases."""
 
 import importlib
-
-FAMILIES = ["elementwise", "reductions", "layout", "indexing", "products", "networks", "convolutions", "draws"]
 
 _RNN = "cuDNN's RNNs do not build from cuDNN 8 on, which test_cudnn_convolutions.py checks"
 _SKCUDA = "it needs scikit-cuda, which does not load today's CUDA libraries"
@@ -68,6 +66,16 @@ class Large:
 
 
 PAST_4_GIB, PAST_2_TO_THE_31, PAST_2_TO_THE_32 = (int(1.06 * 2**power) for power in (30, 31, 32))
+
+
+def widened(formula):
+    """Give the CPU a formula for float16, for which it has no C code."""
+
+    def in_float32(*operands):
+        wide = [each.astype("float32") if each.dtype == "float16" else each for each in operands]
+        return formula(*wide).astype(operands[0].dtype)
+
+    return in_float32
 
 
 def of_family(family):

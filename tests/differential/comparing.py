@@ -32,7 +32,9 @@ class Pair:
         inputs = [each.variable(self.dtype, on_gpu) for each in self.case.operands]
         arguments = [T.as_tensor_variable(each) for each in inputs]
         outputs = formula(*arguments)
-        outputs = [T.as_tensor_variable(each) for each in (outputs if isinstance(outputs, (list, tuple)) else [outputs])]
+        outputs = [
+            T.as_tensor_variable(each) for each in (outputs if isinstance(outputs, (list, tuple)) else [outputs])
+        ]
         self.values = len(outputs)
         if self.case.gradient and self.dtype.startswith("float"):
             floats = [x for x, each in zip(arguments, self.case.operands) if x.dtype == self.dtype and each.is_on_gpu]
@@ -42,10 +44,13 @@ class Pair:
         outputs = [theano.Out(as_gpuarray_variable(each, None), borrow=True) if on_gpu else each for each in outputs]
         function = theano.function(inputs, outputs, mode, on_unused_input="ignore")
         self.ops.update(type(node.op).__name__ for node in function.maker.fgraph.apply_nodes)
+        self.ops.update(
+            type(getattr(node.op, "scalar_op", node.op)).__name__ for node in function.maker.fgraph.apply_nodes
+        )
         return function
 
-    def check(self, examples):
-        """Raise if the two differ, with the smallest example of each way in which they do."""
+    def problems(self, examples):
+        """Describe the smallest example of each way in which the two differ."""
 
         @hypothesis.seed(0)
         @hypothesis.settings(
@@ -60,10 +65,10 @@ class Pair:
         def check_example(data):
             self._check_example(data.draw(st.integers(0, 2**32 - 1)), lambda each: data.draw(st.sampled_from(each)))
 
-        self.computed, self.problems = 0, {}
+        self.computed, self.found = 0, {}
         check_example()
-        assert not self.problems, "\n".join(min(each)[1] + f" ({len(each)} such)" for each in self.problems.values())
-        assert self.computed, "the CPU refused every example"
+        found = [f"{min(each)[1]} ({len(each)} such)" for each in self.found.values()]
+        return found if self.computed else ["the CPU refused every example"]
 
     def _check_example(self, seed, choose):
         case = self.case
@@ -93,7 +98,7 @@ class Pair:
         if problem:
             shown = [(view, x.shape, x.tolist() if 0 < x.size < 9 else "") for view, x in zip(views, on_host)]
             smallest_first = sum(each.size for each in on_host), f"{problem}; {example.kind} {shown}"
-            self.problems.setdefault(re.sub(r"[^a-zA-Z]|nan|inf", "", problem), []).append(smallest_first)
+            self.found.setdefault(re.sub(r"[^a-zA-Z]|nan|inf", "", problem), []).append(smallest_first)
 
     def _difference(self, got, wanted, kind):
         if isinstance(got, Exception) or isinstance(wanted, Exception):

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import os
 
 import numpy as np
@@ -14,7 +15,11 @@ from theano.gpuarray import get_context
 PERIOD = 7  # a prime, so that a row which is read from 2**32 bytes away is another
 
 
-def check(pair, large):
+def problems(pair, runs):
+    return [f"{each}: {problem}" for each in runs for problem in _problems(pair, each)]
+
+
+def _problems(pair, large):
     case, lengths = pair.case, dict(large.lengths, b=PERIOD)
     example = Example(0, large.dtype, lengths, "ordinary", lambda choices: choices[0])
     blocks = [each.values(example, each.shape(example)) for each in case.operands]
@@ -26,12 +31,12 @@ def check(pair, large):
         del arguments
         for variable, cell in pair.on_gpu.fn.storage_map.items():  # the function keeps its results
             cell[0] = cell[0] if isinstance(variable, theano.Constant) else None
-        said = summary(got)
-        if isinstance(got, Exception):
-            got.__traceback__ = None
+        got = summary(got) if isinstance(got, Exception) else got  # a traceback would keep them too
+        gc.collect()
     pair.examples += 1
-    if isinstance(got, Exception):
-        assert large.refusal and large.refusal in said, f"{large}: the GPU {said}"
+    if isinstance(got, str):
+        if not (large.refusal and large.refusal in got):
+            yield f"the GPU {got}"
         return
     for number, ((by_row, result), expected) in enumerate(zip(got, wanted)):
         if by_row:
@@ -41,7 +46,8 @@ def check(pair, large):
         elif large.sums:
             expected = (expected * repeats).astype(expected.dtype)
         problem = difference(np.asarray(result), np.asarray(expected), 10 * pair.tolerance(result))
-        assert not problem, f"{large}: result {number}: {problem}"
+        if problem:
+            yield f"result {number}: {problem}"
 
 
 def argument(operand, block, repeats, view):
@@ -70,6 +76,8 @@ def sample(result, rows):
 @contextlib.contextmanager
 def one_at_a_time():
     """Several tests run at once, and the GPU's memory holds the arrays of only one."""
-    with open(os.path.join(os.path.dirname(os.path.realpath(theano.config.base_compiledir)), "large.lock"), "w") as lock:
+    with open(
+        os.path.join(os.path.dirname(os.path.realpath(theano.config.base_compiledir)), "large.lock"), "w"
+    ) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

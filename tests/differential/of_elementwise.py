@@ -55,8 +55,8 @@ CASES = [
     one_of("steps", STEPS, ONE, FLOATS, kinds=WITH_TIES, needs="cuda"),
     one_of("activations", ACTIVATIONS, [Array(N, None, -40, 40)], FLOATS, needs="cuda"),
     one_of("special functions", SPECIAL, [Weights(N, None, 0.1, 5)], FLOATS[::2], needs="cuda"),
-    Case("inverse error functions", "GpuElemwise", [Array(N, None, -1.2, 1.2)], lambda x: [T.erfinv(x), T.erfcinv(x)],
-         FLOATS[::2], {"n": LONG}, needs="cuda"),
+    Case("inverse error functions", "GpuErfinv GpuErfcinv", [Array(N, None, -1.2, 1.2)],
+         lambda x: [T.erfinv(x), T.erfcinv(x)], FLOATS[::2], {"n": LONG}, needs="cuda"),
     one_of("float arithmetic", ARITHMETIC + [T.true_div, T.arctan2, T.pow], TWO, FLOATS, kinds=WITH_TIES, quick=True),
     one_of("float quotients", [T.int_div, T.mod], [Array(N, None, -9, 9), Array(N, None, 1, 4)], FLOATS[::2],
            kinds=("ordinary", "ties"), needs="cuda"),
@@ -69,6 +69,7 @@ CASES = [
     Case("casts of integers", "GpuElemwise", ONE, lambda x: [x.astype(each) for each in ("bool", "int8", "float32")],
          ("int64", "uint64", "uint8"), rounds=False),
     Case("casts of floats", "GpuElemwise", [Weights(N, None, -100, 100)],
-         lambda x: [x.astype(each) for each in ("bool", "int8", "int64", "float16")], FLOATS, {"n": LONG}, needs="cuda"),
+         lambda x: [x.astype(each) for each in ("bool", "int8", "int64", "float16")], FLOATS, {"n": LONG},
+         needs="cuda"),
 ]
 # fmt: on

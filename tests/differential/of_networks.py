@@ -1,7 +1,7 @@
 """Softmax, cross-entropy, pooling and batch normalisation."""
 
 import theano.tensor as T
-from cases import PAST_2_TO_THE_31, PAST_4_GIB, Case, Large
+from cases import PAST_2_TO_THE_31, PAST_4_GIB, Case, Large, widened
 from operands import FLOATS, LONG, Array, Distinct, Index, Number, Weights
 from theano.gpuarray import dnn
 from theano.tensor.nnet import bn, neighbours
@@ -16,15 +16,24 @@ MANY_IMAGES = [Large(70000 * 32, c=2, h=4, w=4), Large(PAST_2_TO_THE_31, c=4, h=
 MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 CHANNELS = {"b": (3, 2, 0, 33), "c": (2, 1, 5), "h": (3, 1), "w": (2, 1)}
 # With a longer step, the CPU reads outside an image that is smaller than a patch.
-PATCHES = [("valid", [1, 2], [1, 2]), ("ignore_borders", [2, 1], [1]), ("half", [3, 1], [1, 2]), ("full", [2, 3], [1, 2])]
+PATCHES = [
+    ("valid", [1, 2], [1, 2]),
+    ("ignore_borders", [2, 1], [1]),
+    ("half", [3, 1], [1, 2]),
+    ("full", [2, 3], [1, 2]),
+]
 PATCHES += [("wrap_centered", [3, 1], [1, 2])]
 SPREAD = Distinct("bchw")
 
 
 def pooling(mode, axes, ignore_border, **options):
-    def formula(x, window, stride, pad):
+    def formula(x, window, stride, pad, mode=mode):
         pad = T.minimum(pad, window - 1) if ignore_border else (0,) * len(axes)
         return pool.Pool(ignore_border, mode, len(axes))(x, window, stride, pad)
+
+    def by_sums(x, *numbers):
+        """The CPU has no gradient for a mean that leaves the padding out."""
+        return formula(x, *numbers, mode="sum") / formula(T.ones_like(x), *numbers, mode="sum")
 
     count = str(len(axes))
     numbers = [Number(each, axes=count) for each in ([2, 1, 3, 4], [2, 1, 3], [0, 1, 2])]
@@ -32,7 +41,8 @@ def pooling(mode, axes, ignore_border, **options):
     ops += " GpuDnnPoolGrad" * (ignore_border and mode != "sum") + " GpuDnnPool" * (ignore_border and mode != "max")
     name = f"{mode} pooling in {count}-D, {'without' if ignore_border else 'with'} the border"
     operands = [(Distinct if mode == "max" else Array)("bc" + axes)] + numbers
-    return Case(name, ops, operands, formula, lengths=IMAGES, gradient=True, in_c=True, **options)
+    options.update(lengths=IMAGES, gradient=True, misfits=False, in_c=True, on_gpu=formula)
+    return Case(name, ops, operands, widened(by_sums if mode == "average_exc_pad" else formula), **options)
 
 
 def gradient_of_gradient(x, direction):
@@ -57,15 +67,17 @@ CASES = [
          CLASSES, gradient=True, needs="cuda", large=MANY_ROWS),
     Case("softmax with a bias", "GpuSoftmaxWithBias SoftmaxWithBias", [SCORES, Weights("n")], T.nnet.softmax_with_bias,
          FLOATS, CLASSES, in_c=True, needs="cuda", large=MANY_ROWS),
-    Case("logarithm of a softmax", "LogSoftmax", [SCORES], T.nnet.logsoftmax, FLOATS, CLASSES, gradient=True, needs="cuda"),
-    Case("cross-entropy of a softmax", FUSED + " Gpu" + FUSED.replace(" ", " Gpu"), [Weights("bn", None, -9, 9), LABELS],
+    Case("logarithm of a softmax", "LogSoftmax", [SCORES], T.nnet.logsoftmax, FLOATS, CLASSES, gradient=True,
+         needs="cuda"),
+    Case("cross-entropy of a softmax", FUSED + " Gpu" + FUSED.replace(" ", " Gpu"),
+         [Weights("bn", None, -9, 9), LABELS],
          lambda x, y: T.nnet.categorical_crossentropy(T.nnet.softmax(x), y), FLOATS[::2], CLASSES, gradient=True,
          in_c=True, quick=True, large=MANY_ROWS),
     Case("cross-entropy and the best class", "", [SCORES, Array("n"), Index("b", "n", "int32", may_be_negative=False)],
          T.nnet.crossentropy_softmax_argmax_1hot_with_bias, FLOATS, CLASSES, ("ordinary", "ties"), quick=True),
     Case("cross-entropy of probabilities", "CrossentropyCategorical1Hot CrossentropyCategorical1HotGrad",
-         [Weights("bn", None, 0.1, 1), Index("b", "n")], T.nnet.categorical_crossentropy, lengths=CLASSES, gradient=True,
-         misfits=False),
+         [Weights("bn", None, 0.1, 1), Index("b", "n")], T.nnet.categorical_crossentropy, lengths=CLASSES,
+         gradient=True, misfits=False),
     pooling("max", "hw", True, dtypes=FLOATS, quick=True, large=MANY_IMAGES),
     pooling("average_exc_pad", "hw", True, dtypes=FLOATS, quick=True, large=MANY_IMAGES),
     pooling("average_inc_pad", "hw", True),
@@ -74,14 +86,17 @@ CASES = [
     *[pooling(mode, "dhw", True) for mode in MODES],
     pooling("max", "dhw", False),
     Case("pooling of sequences", "GpuPool", [Distinct("bhw")], lambda x: pool.pool_2d(x, (2, 1), ignore_border=True),
-         lengths=IMAGES, gradient=True, in_c=True),
-    Case("max pooling by cuDNN's name", "", [SPREAD], lambda x: pool.pool_2d(x, (2, 2), ignore_border=True), FLOATS[:2],
-         IMAGES, gradient=True, in_c=True, on_gpu=lambda x: dnn.dnn_pool(x, (2, 2), (2, 2)), needs="cudnn"),
+         lengths=IMAGES, gradient=True, misfits=False, in_c=True),
+    Case("max pooling by cuDNN's name", "", [SPREAD], widened(lambda x: pool.pool_2d(x, (2, 2), ignore_border=True)),
+         FLOATS[:2],
+         IMAGES, gradient=True, misfits=False, in_c=True, on_gpu=lambda x: dnn.dnn_pool(x, (2, 2), (2, 2)),
+         needs="cudnn"),
     Case("R-operator of max pooling", "GpuDownsampleFactorMaxGradGrad DownsampleFactorMaxGradGrad",
          [SPREAD, Weights("bchw")], gradient_of_gradient, lengths=IMAGES, misfits=False, in_c=True),
     Case("R-operator of max pooling, by its op", "GpuMaxPoolRop MaxPoolRop", [SPREAD, Weights("bchw")],
          lambda x, direction: pool.MaxPoolRop(True)(x, direction, (2, 2)), lengths=IMAGES, misfits=False, in_c=True),
-    *[Case(f"{mode} patches", "GpuImages2Neibs Images2Neibs", [Array("bchw"), Number(sizes, axes="2"), Number(steps, axes="2")],
+    *[Case(f"{mode} patches", "GpuImages2Neibs Images2Neibs",
+           [Array("bchw"), Number(sizes, axes="2"), Number(steps, axes="2")],
            lambda x, size, step, mode=mode: neighbours.images2neibs(x, size, step, mode), ("float32", "int64"),
            IMAGES, rounds=False, in_c=True, needs="cuda")
       for mode, sizes, steps in PATCHES],
@@ -89,7 +104,8 @@ CASES = [
          lambda x: neighbours.images2neibs(x, (2, 2)).reshape((x.shape[0], -1)), lengths={"b": (2, 1)}, in_c=True,
          needs="cuda", large=[Large(70000 * 32, c=2), Large(PAST_2_TO_THE_31, c=1024)]),
     Case("batch normalisation", "GpuDnnBatchNorm GpuDnnBatchNormGrad AbstractBatchNormTrain AbstractBatchNormTrainGrad",
-         [SPREAD] + statistics("c"), normalised("spatial"), FLOATS, CHANNELS, ["ordinary"], gradient=True, needs="cuda"),
+         [SPREAD] + statistics("c"), normalised("spatial"), FLOATS, CHANNELS, ["ordinary"], gradient=True,
+         needs="cuda"),
     Case("batch normalisation of each feature", "GpuDnnBatchNorm", [Distinct("bc")] + statistics("c"),
          normalised("per-activation"), lengths=dict(CHANNELS, c=LONG), gradient=True, needs="cuda"),
     Case("batch normalisation of many images", "", [Weights("bchw")] + statistics("c")[:2],
@@ -103,7 +119,8 @@ CASES = [
     Case("batch normalisation by stored statistics", "GpuDnnBatchNormInference AbstractBatchNormInference",
          [Array("bchw")] + statistics("c"), lambda *operands: bn.batch_normalization_test(*operands, axes="spatial"),
          FLOATS, CHANNELS, needs="cuda", large=MANY_IMAGES),
-    Case("batch normalisation of rows by stored statistics", "GpuDnnBatchNormInference", [Array("bc")] + statistics("c"),
+    Case("batch normalisation of rows by stored statistics", "GpuDnnBatchNormInference",
+         [Array("bc")] + statistics("c"),
          bn.batch_normalization_test, lengths=CHANNELS, gradient=True, needs="cuda", large=Large(1000000 * 4, c=4)),
 ]
 # fmt: on

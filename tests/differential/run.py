@@ -1,4 +1,4 @@
-"""usage: run.py quick|whole|large FAMILY [SHARE/SHARES] [NAME...]: compare a family's cases on the device and the CPU.
+"""usage: run.py quick|whole|large FAMILY,... [SHARE/SHARES [NAME...]]: compare cases on the device and the CPU.
 
 It prints a line of JSON for each case and dtype. The device and its flags come from `THEANO_FLAGS`.
 """
@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 import warnings
+from unittest import mock
 
 import gpuguard
 
@@ -18,28 +19,38 @@ import cases  # noqa: E402
 import large  # noqa: E402
 import theano  # noqa: E402
 from comparing import Pair  # noqa: E402
+from theano.gpuarray import dnn  # noqa: E402
 
 EXAMPLES = {"quick": 40, "whole": 150}
 IS_CUDA = theano.config.device.startswith("cuda")
-HAS = {"": True, "cuda": IS_CUDA, "cudnn": IS_CUDA and theano.gpuarray.dnn.dnn_available(None)}
+HAS = {"": True, "cuda": IS_CUDA, "cudnn": IS_CUDA and dnn.dnn_available(None)}
 
 
-def compare(part, case, dtype, pairs):
-    pairs.append(Pair(case, dtype))
-    if part == "large":
-        for each in case.large:
-            if each.dtype == dtype:
-                large.check(pairs[0], each)
-        return
-    pairs[0].check(EXAMPLES[part])
-    if any(not hasattr(each.type, "context_name") and each.ndim for each in made_by(pairs[0].on_gpu)):
-        pairs.append(Pair(case, dtype, moves=True, reference=pairs[0].on_cpu))
-        if pairs[1].on_gpu.maker.fgraph.moved_ops:
-            pairs[1].check(EXAMPLES[part])
+def compare(part, case, dtype, pairs, problems):
+    """Add a pair for each way of compiling that gives another graph: with and without cuDNN, and with moves."""
 
+    def add(**options):
+        pairs.append(Pair(case, dtype, reference=pairs and pairs[0].on_cpu, **options))
+        return pairs[-1]
 
-def made_by(function):
-    return [each for node in function.maker.fgraph.apply_nodes for each in node.outputs if hasattr(each, "ndim")]
+    def check():
+        if part == "large":
+            problems.extend(large.problems(add(), [each for each in case.large if each.dtype == dtype]))
+            return
+        problems.extend(add().problems(EXAMPLES[part]))
+        if getattr(add(moves=True).on_gpu.maker.fgraph, "moved_ops", None):
+            problems.extend("moved: " + each for each in pairs[-1].problems(EXAMPLES[part]))
+
+    check()
+    if case.needs != "cudnn" and any(op.startswith("GpuDnn") for op in pairs[0].ops):
+        with_cudnn = len(problems)
+        with mock.patch.object(dnn.dnn_present, "avail", False):  # as with `dnn.enabled=False`
+            check()
+        problems[with_cudnn:] = ["without cuDNN: " + each for each in problems[with_cudnn:]]
+    if part == "whole" and dtype == case.dtypes[0] and (HAS["cudnn"] or not IS_CUDA):
+        elsewhere = "GpuCAReduceCPY" if IS_CUDA else ("GpuCAReduceCuda", "GpuDnn")
+        missing = [op for op in case.ops if not op.startswith(elsewhere) and not any(op in each.ops for each in pairs)]
+        problems.extend(f"no graph has {op}" for op in missing)
 
 
 def dtypes_of(part, case):
@@ -50,19 +61,19 @@ def dtypes_of(part, case):
     return [each for each in case.dtypes if IS_CUDA or each != "float16"]  # PoCL has no float16
 
 
-def main(part, family, share="0/1", *names):
-    chosen = [each for each in cases.of_family(family) if HAS[each.needs] and each.name in (names or [each.name])]
+def main(part, families, share="0/1", *names):
+    every = [each for family in families.split(",") for each in cases.of_family(family)]
+    chosen = [each for each in every if HAS[each.needs] and each.name in (names or [each.name])]
     number, shares = map(int, share.split("/"))
-    for case, dtype in [(case, dtype) for case in chosen for dtype in dtypes_of(part, case)][number::shares]:
-        pairs, problem, start = [], None, time.time()
+    runs = [(case, dtype) for case in chosen for dtype in dtypes_of(part, case)]
+    for case, dtype in runs[number::shares]:
+        pairs, problems, start = [], [], time.time()
         try:
-            compare(part, case, dtype, pairs)
-        except AssertionError as error:
-            problem = "with moves: " * (len(pairs) > 1) + (str(error) or traceback.format_exc())
+            compare(part, case, dtype, pairs, problems)
         except Exception:
-            problem = traceback.format_exc()
+            problems.append(traceback.format_exc())
         ops, examples = sorted({op for each in pairs for op in each.ops}), sum(each.examples for each in pairs)
-        line = {"case": case.name, "dtype": dtype, "ops": ops, "examples": examples, "problem": problem}
+        line = {"case": case.name, "dtype": dtype, "ops": ops, "examples": examples, "problem": "\n".join(problems)}
         print(json.dumps(dict(line, seconds=round(time.time() - start, 1))), flush=True)
 
 

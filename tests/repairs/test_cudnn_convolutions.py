@@ -84,6 +84,21 @@ def test_deterministic_runs_are_identical(device):
 
 
 @pytest.mark.cuda
+def test_deterministic_gradients_are_identical_for_filters_that_theano_treats_apart(device):
+    code = """
+        random, x, w = np.random.RandomState(0), T.ftensor4(), T.ftensor4()
+        for stride in (1, 2):
+            cost = T.sqr(T.nnet.conv2d(x, w, subsample=(stride, stride))).sum()
+            gradients = theano.function([x, w], T.grad(cost, [x, w]))
+            for side in (1, 3, 5):
+                arrays = [random.randn(*each).astype("float32") for each in [(64, 32, 28, 28), (48, 32, side, side)]]
+                print(len({b"".join(each.tobytes() for each in gradients(*arrays)) for _ in range(10)}))
+    """
+    result = device.python(PRELUDE, code, flags="deterministic=more")
+    assert result.out.split() == ["1"] * 6, result
+
+
+@pytest.mark.cuda
 def test_a_pickled_function_runs_without_gpuguard(device):
     saved = device.python(PRELUDE, TRAINING, "import pickle\npickle.dump(train, open('f', 'wb'))\nprint(train())")
     assert b"gpuguard" not in (device.folder / "f").read_bytes().replace(bytes(device.folder), b""), saved
