@@ -16,19 +16,23 @@ _BROADCAST: Edits = [
     (r"dims\[i\] = \(dims\[i\] == 1\) \? (PyGpuArray_DIMS\((\w+)\)\[i\]) : dims\[i\];",
      r"if (!is_known[i] && !broadcasts_\2[i]) is_known[i] = true, dims[i] = \1;"),
 ]
-# `nan("")` makes the whole choice a double, and OpenCL lacks it. If neither operand is larger, their sum is a NaN.
-_EXTREMES: Edits = [(r'(\(\(([^?]+?)\)[<>]=\(([^?]+?)\)\? \(\2\): )nan\(""\)', r"\1(\2) + (\3)")]
+_FORMULAS: Edits = [
+    # `nan("")` makes a maximum a double, and OpenCL lacks it. If neither operand is larger, their sum is a NaN.
+    # The branch that is never taken gives the choice the type of its result, which may be wider than both.
+    (r'((\w+) = [^;]*?\(\(([^?]+?)\)[<>]=\(([^?]+?)\)\? \(\3\): )nan\(""\)', r"\1(0 ? \2 : (\3) + (\4))"),
+    (r"(#ifdef KERNEL\s+\w+ = )[^;]*;", r"\g<1>0;"),  # an integer that was divided by 0 had any value
+]
 # fmt: on
 
 
 def mend(patches: Patches, cudnn_release: Version) -> bool:
     def formula(theanos: Callable[..., Tuple[str, str]], op: Any, node: Any) -> Tuple[str, str]:
         support, statements = theanos(op, node)
-        return support, editing.edited(_EXTREMES, str, statements)
+        return support, editing.edited(_FORMULAS, str, statements)
 
     editing.edit(patches, _OP, _BROADCAST, "c_code")
     patches.wrap(editing.op_class(_OP), "_generate_op_string", formula)
-    cache_keys.add_version(patches, editing.op_class(_OP), repr(_EXTREMES))
+    cache_keys.add_version(patches, editing.op_class(_OP), repr(_FORMULAS))
     return True
 
 

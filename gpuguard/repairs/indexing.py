@@ -9,6 +9,7 @@ from typing import Any, Callable, Dict, List, Tuple
 from ..support.compat import utf8
 from ..support.patching import Patches
 from ..support.versions import Version
+from . import cache_keys, editing
 
 Axes = List[Tuple[int, int]]  # each a length and a stride
 
@@ -26,8 +27,9 @@ KERNEL void gather(GLOBAL_MEM ITEM *result, ga_size size, GLOBAL_MEM const char 
   }
 }"""
 _ITEMS = {1: "ga_ubyte", 2: "ga_ushort", 4: "ga_uint", 8: "ga_ulong"}
+_OR = "a = a || b"  # the sum of booleans, where Theano's would store a 2
 
-_kernels: Dict[Tuple[Any, int], Any] = {}
+_kernels: Dict[Tuple[Any, Any], Any] = {}
 
 
 def mend(patches: Patches, cudnn_release: Version) -> bool:
@@ -37,7 +39,28 @@ def mend(patches: Patches, cudnn_release: Version) -> bool:
     patches.set(subtensor.GpuExtractDiag, "perform", _take_diagonal)
     patches.wrap(subtensor.GpuAllocDiag, "perform", _make_diagonal)
     patches.wrap(subtensor.GpuAdvancedIncSubtensor1, "perform", _update_rows)
+    patches.wrap(subtensor, "get_iadd", _get_addition)
+    for name in ("subtensor.GpuIncSubtensor", "subtensor.GpuAdvancedIncSubtensor1"):
+        patches.wrap(editing.op_class(name), "c_init_code_struct", _build_addition)
+        cache_keys.add_version(patches, editing.op_class(name), _OR)
     return True
+
+
+def _get_addition(get_iadd: Callable[..., Any], x: Any, y: Any) -> Any:
+    return _or_in_place(x.type.context, y.dtype) if x.dtype == "bool" else get_iadd(x, y)
+
+
+def _or_in_place(context: Any, dtype: str) -> Any:
+    if (context, dtype) not in _kernels:
+        elemwise = sys.modules["pygpu.elemwise"]
+        operands = [elemwise.arg("a", "bool", read=True, write=True), elemwise.arg("b", dtype, read=True)]
+        _kernels[context, dtype] = elemwise.GpuElemwise(context, _OR, operands, convert_f16=True)
+    return _kernels[context, dtype]
+
+
+def _build_addition(code_of: Callable[..., str], op: Any, node: Any, *rest: Any) -> str:
+    code = code_of(op, node, *rest)
+    return code.replace("a += b", _OR) if node.inputs[0].dtype == "bool" else code
 
 
 def _pick(op: Any, node: Any, inputs: List[Any], outputs: List[Any]) -> None:

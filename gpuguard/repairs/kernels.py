@@ -21,6 +21,9 @@ _TOP_K: Edits = [
     (r"i < \(slice_size \+ \(CountType\)blockDim.x-1\)", "i - threadIdx.x < slice_size"),
     (r"i < iter_bound;", "i - idx < size;"),
     (r"unsigned int warp_bits =", r"local_barrier(); \g<0>"),
+    (r"threadIdx.x < 32\)", "threadIdx.x < 2)"),  # it cleared 32 items, of any size, in a buffer of 32 ints
+    (r"CountType stride", "ssize_t stride"),
+    (r"\bint (count = counts|i = idx)", r"COUNT_TYPE \1"),
     # NumPy sorts a NaN last, whatever its sign.
     (r"RadixType x = __(float_as_int|double_as_longlong)\(v\);", r"if (v != v) return ~(RadixType)0; \g<0>"),
     (r"RadixType mask = -\(\(\(RadixType\)v.data", r"if ((v.data & 0x7fff) > 0x7c00) return 0xffff; \g<0>"),

@@ -27,7 +27,8 @@ def _library() -> str:
         with theano.gof.compilelock.lock_ctx():  # or another process may clear the new folder away as stale
             folder = tempfile.mkdtemp(dir=theano.config.compiledir)
             try:
-                theano.gof.cmodule.GCC_compiler.compile_str(name, code, folder, preargs=["-O2"], py_module=False)
+                compiler = theano.gof.cmodule.GCC_compiler
+                compiler.compile_str(name, code, folder, preargs=["-O2", "-fPIC"], py_module=False)
                 os.rename(os.path.join(folder, name + ".so"), path)
             finally:
                 shutil.rmtree(folder)

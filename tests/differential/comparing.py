@@ -134,6 +134,8 @@ def difference(got, wanted, tolerance):
     """Rounding is judged against the item itself, and against a typical one, whose terms may have cancelled here."""
     if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
         return f"{got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
+    if got.dtype == bool:  # a true of 2 would equal one of 1
+        got, wanted = got.view("uint8"), wanted.view("uint8")
     wrong = ~((got == wanted) | ((got != got) & (wanted != wanted)))
     if tolerance and wrong.any():
         got, wanted = got.astype("float64"), wanted.astype("float64")

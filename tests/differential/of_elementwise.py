@@ -20,8 +20,8 @@ def one_of(name, functions, operands, dtypes, **options):
 
 
 def safe_divisor(y):
-    """Theano's C code refuses a division of integers by 0, and its Python code gives 0. One by -1 may overflow."""
-    return T.switch(T.eq(y, 0) | T.eq(y, -1), np.ones((), y.dtype), y)
+    """A division by -1 may overflow."""
+    return T.switch(T.eq(y, -1), np.ones((), y.dtype), y)
 
 
 def rounded(mode):
@@ -60,8 +60,10 @@ CASES = [
     one_of("float arithmetic", ARITHMETIC + [T.true_div, T.arctan2, T.pow], TWO, FLOATS, kinds=WITH_TIES, quick=True),
     one_of("float quotients", [T.int_div, T.mod], [Array(N, None, -9, 9), Array(N, None, 1, 4)], FLOATS[::2],
            kinds=("ordinary", "ties"), needs="cuda"),
-    one_of("maximum and minimum", [T.maximum, T.minimum, lambda x, y: T.clip(x, -1, 1)], TWO, FLOATS + INTEGERS[:5],
+    one_of("maximum and minimum", [T.maximum, T.minimum, lambda x, y: T.clip(x, 0, 1)], TWO, FLOATS + INTEGERS[:5],
            kinds=WITH_TIES, quick=True),
+    one_of("maximum of two dtypes", [T.maximum, T.minimum], [Array(N), Array(N, "float32")], ("int32", "int64"),
+           rounds=False, quick=True),
     one_of("comparisons", COMPARISONS + [lambda x, y: T.isnan(x), lambda x, y: T.isinf(x)], TWO,
            FLOATS + INTEGERS[:2], kinds=WITH_TIES),
     one_of("integer arithmetic", ARITHMETIC + QUOTIENTS + BITS, TWO, INTEGERS, needs="cuda"),

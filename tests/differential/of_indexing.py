@@ -27,7 +27,7 @@ def by_name(op, key, **options):
 
 def update(name, key, operands, op=subtensor.GpuAdvancedIncSubtensor):
     for verb, change, sets in ("add to", T.inc_subtensor, False), ("assign to", T.set_subtensor, True):
-        options = {"lengths": FEW_PICKS, "dtypes": ("float32", "int8")}
+        options = {"lengths": FEW_PICKS, "dtypes": ("float32", "int8", "bool")}
 
         def formula(x, y, *indices, change=change):
             return change(x[key(*indices)], y)
@@ -52,7 +52,7 @@ CASES = [
     exact("assign to a slice", "GpuIncSubtensor IncSubtensor", [Array("mn"), Array("1n"), BOUND, BOUND, STEP],
           lambda x, y, a, b, c: T.set_subtensor(x[a:b:c], y), SOME, in_c=True, quick=True),
     Case("add to a slice", "GpuIncSubtensor", [Array("bn"), Array("b2")], lambda x, y: T.inc_subtensor(x[:, 1:4:2], y),
-         SOME, gradient=True, large=Large(PAST_4_GIB, n=1 << 14)),
+         SOME + ("bool",), gradient=True, large=Large(PAST_4_GIB, n=1 << 14)),
     Case("add to an item", "GpuIncSubtensor", [Array("n"), Array(""), BOUND], lambda x, y, a: T.inc_subtensor(x[a], y),
          in_c=True),
     exact("rows", "GpuAdvancedSubtensor1 AdvancedSubtensor1", [Array("mn"), Index("i", "m")], lambda x, i: x[i], SOME,

@@ -64,6 +64,9 @@ CASES = [
          needs="cuda"),
     Case("top k", "GpuTopKOp TopKOp", [Array("bn"), Number([2, 1, -1, 3, -2, 0, 33, 257])], top,
          FLOATS + INTEGERS[:5], {"n": LONG + (9000,)}, WITH_TIES, rounds=False, needs="cuda"),
+    Case("top k of columns", "GpuTopKOp", [Array("bn")], lambda x: T.topk(x, 1, 0, sorted=False), FLOATS[::2],
+         {"b": LONG + (9000,)}, WITH_TIES, rounds=False, needs="cuda",
+         large=[Large(each, sums=False, n=1000) for each in (PAST_4_GIB, PAST_2_TO_THE_31)]),
     Case("largest", "GpuTopKOp", [Distinct("bn")], lambda x: T.topk_and_argtopk(x, 1, sorted=False), kinds=["ordinary"],
          needs="cuda", large=[Large(70000 * 5, n=5), Large(70000 * 1100, n=1100), Large(PAST_2_TO_THE_31, n=1 << 14)]),
 ]

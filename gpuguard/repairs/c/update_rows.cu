@@ -1,4 +1,4 @@
-// `x[rows] += y` or `x[rows] = y`, for matrices. indexing.py fills in the dollars. Strides count bytes.
+// `x[rows] += y` or `x[rows] = y`, for matrices. rows.py fills in the dollars. Strides count bytes.
 #include "cluda.h"
 
 enum { ADD, FORGET, CLAIM, ASSIGN };

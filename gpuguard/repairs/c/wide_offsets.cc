@@ -1,6 +1,7 @@
 // libgpuarray 0.7 picks 32-bit kernels by the number of items, though their offsets count bytes, and its `take1` cuts
 // each index down to 32 bits. This edits the source of those two kernels on its way to the compiler.
 #include <string.h>
+#include <map>
 #include <string>
 
 typedef int KernelAlloc(void **kernel, void *context, unsigned count, const char **sources, const size_t *lengths,
@@ -47,10 +48,12 @@ static int kernel_alloc(void **kernel, void *context, unsigned count, const char
   return build(kernel, context, 1, &source, &length, name, arguments, types, flags, error);
 }
 
-// The table is constant and shared, so the context gets a copy, which lasts as long as the process.
+// The table is constant, so the context gets a copy, which lasts as long as the process. Contexts share it, since
+// libgpuarray copies from GPU to GPU directly only if their tables are the same.
 extern "C" __attribute__((visibility("default"))) void widen_offsets(Context *context) {
   if (context->operations->kernel_alloc == kernel_alloc) return;
-  Operations *copy = new Operations;
+  static std::map<const Operations *, Operations> &copies = *new std::map<const Operations *, Operations>;
+  Operations *copy = &copies[context->operations];
   memcpy(copy, context->operations, sizeof *copy - sizeof copy->original);
   copy->original = context->operations;
   copy->kernel_alloc = kernel_alloc;
