@@ -14,8 +14,10 @@ _MOST_TO_PAIR = 1 << 10
 
 def is_last(rows: Any, count: Any, may_be_negative: bool) -> Any:
     """A column. `count` is the number of rows that there are."""
+    count = T.maximum(count, 1)
+    rows = rows % count if may_be_negative else rows  # the assignment itself refuses a row out of bounds
     few = rows[:_MOST_TO_PAIR]  # a linker that is not lazy computes both branches
-    in_pairs, by_race = _later_equals(few % count if may_be_negative else few), T.cast(~_wins(rows, count), "int32")
+    in_pairs, by_race = _later_equals(few), T.cast(~_wins(rows, count), "int32")
     columns = [T.patternbroadcast(each, [False, True]) for each in (in_pairs.dimshuffle(0, "x"), by_race)]
     return ifelse(lengths(rows)[0] <= _MOST_TO_PAIR, *columns) < 1
 

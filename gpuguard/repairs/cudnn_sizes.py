@@ -1,4 +1,4 @@
-"""Take arrays that are too large or too small for cuDNN.
+"""Take arrays that are too large for cuDNN.
 
 An op that treats each image alone runs on a large batch in pieces. One that cannot be split says what is too large.
 """
@@ -12,7 +12,7 @@ _ANY_NUMBER = "-1"
 _SPLITTABLE = [
     ("GpuDnnSoftmax", "x -> z", "&$x", _ANY_NUMBER),
     ("GpuDnnSoftmaxGrad", "top x -> z", "&$top, &$x", _ANY_NUMBER),
-    ("GpuDnnPool", "x -> z", "&$x", _ANY_NUMBER),
+    ("GpuDnnPool", "x -> z", "&$x", "65535"),
     ("GpuDnnPoolGrad", "x pooled top -> z", "&$x, &$pooled, &$top", _ANY_NUMBER),
     ("GpuDnnBatchNormInference", "x -> z", "&$x", "65535"),
     ("GpuDnnConv", "x filters c -> z", "&$x, &$c", _ANY_NUMBER),
@@ -33,25 +33,6 @@ _TOO_LARGE: editing.Edits = [
         \g<0>""",
     )
 ]
-_NORMALISATIONS = [
-    ("GpuDnnBatchNorm", "x gain bias ->", "same_shape($gain, $bias)", "NANS"),
-    ("GpuDnnBatchNormGrad", "x top gain ->", "same_shape($x, $top)", "ZEROS"),
-    (
-        "GpuDnnBatchNormInference",
-        "x gain bias mean variance ->",
-        "same_shape($gain, $bias) && same_shape($gain, $mean) && same_shape($gain, $variance)",
-        "ZEROS",
-    ),
-]
-# The first result is like `x`, and the others are statistics of no items, or sums of none.
-_NORMALISATION = """
-    if (require(%s && length_of($x, 1) == length_of($gain, 1), "shape mismatch in a batch normalisation")) $fail
-    if (size_of($x)) $theanos
-    else {
-        Array *outputs[] = {$every_output};
-        for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
-            if (fill(outputs[i], %s, i ? $gain : $x)) $fail
-    }"""
 
 
 def mend(patches: Patches, cudnn_release: Version) -> bool:
@@ -59,6 +40,4 @@ def mend(patches: Patches, cudnn_release: Version) -> bool:
         editing.edit(patches, "dnn." + name, _TOO_LARGE, "c_support_code")
     for name, signature, batched, most in _SPLITTABLE:
         editing.enclose(patches, "dnn." + name, signature, _IN_PIECES % (most, batched))
-    for name, signature, fits, filling in _NORMALISATIONS:
-        editing.enclose(patches, "dnn." + name, signature, _NORMALISATION % (fits, filling))
     return True

@@ -48,7 +48,7 @@ def enclose(patches: Patches, name: str, signature: str, template: str) -> None:
     """Put a template around the code of the op's call, which it names `$theanos`.
 
     A signature such as `x y -> z` names the first inputs and outputs, and `$x_type` is then the C type of an item.
-    `$fail` leaves with the exception that is set.
+    `$every_gpu_input` and `$every_output` list addresses. `$fail` leaves with the exception that is set.
     """
     input_names, output_names = [each.split() for each in signature.split("->")]
 
@@ -56,7 +56,9 @@ def enclose(patches: Patches, name: str, signature: str, template: str) -> None:
         fields: Dict[str, str] = dict(sub, theanos="{" + theanos(op, node, tag, inputs, outputs, sub) + "}")
         fields.update(list(zip(input_names, inputs)) + list(zip(output_names, outputs)))
         fields.update((each + "_type", "npy_" + x.dtype) for each, x in zip(input_names, node.inputs))
-        fields.update(every_output=", ".join("&" + each for each in outputs))
+        on_gpu = [each for each, x in zip(inputs, node.inputs) if hasattr(x.type, "context_name")]
+        for field, names in (("every_gpu_input", on_gpu), ("every_output", outputs)):
+            fields[field] = ", ".join("&" + each for each in names)
         return "{" + string.Template(template).substitute(fields) + "}"  # a failure's jump may cross no declaration
 
     patches.wrap(op_class(name), "c_code", c_code)

@@ -1,4 +1,4 @@
-"""Make element-wise ops broadcast as the CPU does, keep every digit of a maximum, and build fewer kernels."""
+"""Make element-wise ops broadcast as the CPU does, agree with it on extreme values, and build fewer kernels."""
 
 import functools
 from typing import Any, Callable, Tuple
@@ -16,11 +16,20 @@ _BROADCAST: Edits = [
     (r"dims\[i\] = \(dims\[i\] == 1\) \? (PyGpuArray_DIMS\((\w+)\)\[i\]) : dims\[i\];",
      r"if (!is_known[i] && !broadcasts_\2[i]) is_known[i] = true, dims[i] = \1;"),
 ]
+# The first of Theano's branches for a quotient of integers, and what takes their place. `\1` is the result.
+_BY_ZERO = r"(?s)#ifdef KERNEL\s+(\w+) = %s;.*?#endif\s*;"
+_QUOTIENT = r"\1 = 0; }} else if (true) {{ \1 = {0};"
+_TOWARD_0, _REST = r"(0 ? \1 : \2) / \3", r"(0 ? \1 : \2) % \3"
+_SIGNS_DIFFER = rf"({_REST} != 0 && (\2 < 0) != (\3 < 0))"
 _FORMULAS: Edits = [
     # `nan("")` makes a maximum a double, and OpenCL lacks it. If neither operand is larger, their sum is a NaN.
     # The branch that is never taken gives the choice the type of its result, which may be wider than both.
     (r'((\w+) = [^;]*?\(\(([^?]+?)\)[<>]=\(([^?]+?)\)\? \(\3\): )nan\(""\)', r"\1(0 ? \2 : (\3) + (\4))"),
-    (r"(#ifdef KERNEL\s+\w+ = )[^;]*;", r"\g<1>0;"),  # an integer that was divided by 0 had any value
+    # An integer that was divided by 0 had any value, and the least one overflowed as its sign was taken off.
+    (_BY_ZERO % r"\((\S+) / (\S+)\)", _QUOTIENT.format(f"{_TOWARD_0} - {_SIGNS_DIFFER}")),
+    (_BY_ZERO % r"THEANO_MACRO_MOD\((\S+), (\S+)\)", _QUOTIENT.format(rf"{_REST} + {_SIGNS_DIFFER} * \3")),
+    # Outside their domains, these were infinite. SciPy, which the CPU calls, gives a NaN.
+    (r"= \(\S+ <= -?\d\) \? erfc?inv[^;]*: (erfc?inv\(\S+\))\);", r"= \1;"),
 ]
 # fmt: on
 

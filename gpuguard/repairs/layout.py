@@ -1,8 +1,11 @@
-"""Mend the edge cases of the ops that only make or rearrange an array: `tri`, slices, `reshape` and patches."""
+"""Mend the edge cases of the ops that only make or rearrange an array: `alloc`, `tri`, slices, and so on."""
+
+import functools
+from typing import Any, Callable, List
 
 from ..support.patching import Patches
 from ..support.versions import Version
-from . import editing
+from . import cache_keys, editing
 from .editing import Edits
 
 # fmt: off
@@ -26,6 +29,13 @@ _PATCHES_LAUNCH: Edits = [
     (r"32\*1024,nb_block", r"(size_t)\g<0>"),
     (r"err = (?=GpuKernel_call)", "err = !nb_block ? 0 : "),
 ]
+# Which inputs are lengths. A length of -1 asks for 2**64 - 1 bytes, which libgpuarray rounds up to a few.
+_LENGTHS = {"GpuAlloc": slice(1, None), "GpuAllocEmpty": slice(None), "GpuEye": slice(2)}
+_NOT_NEGATIVE = """
+    if (*(dtype_{0} *)PyArray_DATA({0}) < 0) {{
+        PyErr_SetString(PyExc_ValueError, "negative dimensions are not allowed");
+        {fail}
+    }}"""
 # fmt: on
 
 
@@ -36,4 +46,14 @@ def mend(patches: Patches, cudnn_release: Version) -> bool:
     editing.edit(patches, "basic_ops.GpuReshape", _RESHAPE, "c_code")
     editing.edit(patches, "neighbours.GpuImages2Neibs", _PATCHES)
     editing.edit(patches, "neighbours.GpuImages2Neibs", _PATCHES_LAUNCH, "c_code")
+    for name, lengths in _LENGTHS.items():
+        patches.wrap(editing.op_class("basic_ops." + name), "c_code", functools.partial(_with_lengths_checked, lengths))
+        cache_keys.add_version(patches, editing.op_class("basic_ops." + name), _NOT_NEGATIVE)
     return True
+
+
+def _with_lengths_checked(
+    lengths: slice, theanos: Callable[..., str], op: Any, node: Any, tag: str, inputs: List[str], *rest: Any
+) -> str:
+    checks = "".join(_NOT_NEGATIVE.format(each, fail=rest[-1]["fail"]) for each in inputs[lengths])
+    return checks + "{" + theanos(op, node, tag, inputs, *rest) + "}"

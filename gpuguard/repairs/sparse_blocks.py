@@ -8,6 +8,14 @@ _INDEX = r"(\*\(DTYPE_INPUT_\d \*\)PyArray_GETPTR2\(\w+, b, \w\)) \* "
 _OPERANDS: editing.Edits = [
     (_INDEX + r"(?=W_str_(\d))", r"from_start(\1, length_of(W, \2)) * "),
     (_INDEX + r"(?=o_str_(\d))", r"from_start(\1, length_of(out, \2)) * "),
+    # libgpuarray's `dgerBatch` launches the kernel for float32. These offsets count items, and Theano's bytes.
+    (
+        r"(?s)err = gpublas_dgerBatch.*?;",
+        """for (size_t p = 0; !err && p < maxi * maxj * maxb; p++)
+               err = gpublas_dger(cb_fortran, length_of(y, 2), length_of(x, 2), *(double *)PyArray_GETPTR1(alpha, 0),
+                                  y_list[p], offY[p] / 8, 1, x_list[p], offX[p] / 8, 1, o_list[p], offOut[p] / 8,
+                                  length_of(y, 2));""",
+    ),
     (r"\*\((float|double) \*\)(?=PyArray_GETPTR1\(alpha)", "*(DTYPE_INPUT_5 *)"),
 ]
 # The kernels want a block's rows to be contiguous. One also takes columns, but only one grid of products.
@@ -19,6 +27,8 @@ _CHECK = """
                 "shape mismatch in a product of sparse blocks")) $fail
     if (products && check_indices($sources, length_of($weights, 0))) $fail
     if (products && check_indices($targets, length_of($weights, 1))) $fail
+    if ($x->ga.typecode == GA_DOUBLE &&
+        (make_contiguous(&$x) || make_contiguous(&$y) || make_contiguous(&$weights))) $fail
     const ssize_t *strides = $weights->ga.strides, item = GpuArray_ITEMSIZE(&$weights->ga);
     const bool fits_a_grid = products * (length_of($y, 2) / 32 + 1) < 65535;
     const bool is_readable = strides[2] == item ? %s && fits_a_grid : strides[3] == item;

@@ -8,9 +8,9 @@ from ..support.patching import Patches
 from ..support.versions import Version
 
 # fmt: off
-_OPS = {"GpuGemmBatch", "GpuDnnBatchNorm", "GpuDnnBatchNormGrad", "GpuDnnBatchNormInference", "GpuImages2Neibs",
+_OPS = {"GpuGemmBatch", "GpuDnnBatchNorm", "GpuDnnBatchNormGrad", "GpuDnnBatchNormInference", "GpuDnnReduction",
         "GpuPool", "GpuMaxPoolGrad", "GpuAveragePoolGrad", "GpuDownsampleFactorMaxGradGrad", "GpuMaxPoolRop",
-        "GpuCorrMM", "GpuCorrMM_gradWeights", "GpuCorrMM_gradInputs",
+        "GpuCorrMM", "GpuCorrMM_gradWeights", "GpuCorrMM_gradInputs", "GpuImages2Neibs",
         "GpuCorr3dMM", "GpuCorr3dMM_gradWeights", "GpuCorr3dMM_gradInputs"}
 # fmt: on
 
@@ -22,12 +22,18 @@ def widen(patches: Patches, cudnn_release: Version) -> bool:
 
 
 def local_widen_float16(node: Any) -> Any:
-    if type(node.op).__name__ not in _OPS or node.inputs[0].dtype != "float16":
+    op, name = node.op, type(node.op).__name__
+    if name not in _OPS or node.inputs[0].dtype != "float16":
         return None
     inputs = [_cast(each, "float32") if each.dtype == "float16" else each for each in node.inputs]
-    return [_cast(new, old.dtype) for new, old in zip(node.op(*inputs, return_list=True), node.outputs)]
+    if name == "GpuDnnReduction":
+        op = type(op)(op.red_op, op.axis, "float32", "float32", op.return_indices)
+    elif name.startswith("GpuCorr") and inputs[2:]:
+        inputs[2:] = [inputs[2:]]  # a gradient's shape is one argument
+    return [_cast(new, old.dtype) for new, old in zip(op(*inputs, return_list=True), node.outputs)]
 
 
 def _cast(x: Any, dtype: str) -> Any:
     theano = sys.modules["theano"]
-    return theano.gpuarray.elemwise.GpuElemwise(theano.scalar.Cast(theano.scalar.Scalar(dtype)))(x)
+    cast = theano.gpuarray.elemwise.GpuElemwise(theano.scalar.Cast(theano.scalar.Scalar(dtype)))
+    return x if x.dtype == dtype else cast(x)

@@ -30,6 +30,22 @@ def pool_maxima_without_cudnn(patches: Patches, cudnn_release: Version) -> bool:
     return passes.are_newest()
 
 
+def pool_sums_as_means(patches: Patches, cudnn_release: Version) -> bool:
+    """cuDNN has no sum pooling. Theano scales a mean for the sum itself, and forgets to for its gradient."""
+    theano = sys.modules["theano"]
+
+    @theano.gof.local_optimizer(None)
+    def local_pool_sums(node: Any) -> Any:
+        op = node.op
+        if type(op).__name__ == "AveragePoolGrad" and op.mode == "sum" and op.ignore_border:
+            window = node.inputs[2].prod().astype(node.outputs[0].dtype)
+            return [type(op)(True, "average_inc_pad", op.ndim)(*node.inputs) * window]
+
+    if passes.are_newest() and cudnn_release:
+        passes.add_once(patches, "local_pool_sums", local_pool_sums, passes.BEFORE)
+    return passes.are_newest() and bool(cudnn_release)
+
+
 def update_small_integers_in_a_loop(patches: Patches, cudnn_release: Version) -> bool:
     """Theano does so for int8 and int16, and forgets the rest."""
     subtensor = sys.modules["theano.gpuarray.subtensor"]

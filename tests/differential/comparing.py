@@ -37,9 +37,10 @@ class Pair:
         ]
         self.values = len(outputs)
         if self.case.gradient and self.dtype.startswith("float"):
-            floats = [x for x, each in zip(arguments, self.case.operands) if x.dtype == self.dtype and each.is_on_gpu]
+            floats = [x for x, each in zip(inputs, self.case.operands) if x.dtype == self.dtype and each.is_on_gpu]
             known = {outputs[0]: T.cos(outputs[0])}
-            outputs += T.grad(None, floats, known_grads=known, disconnected_inputs="ignore")
+            gradients = T.grad(None, floats, known_grads=known, disconnected_inputs="ignore")
+            outputs += [T.as_tensor_variable(each).astype(self.dtype) for each in gradients]
         self.ops.update(type(node.op).__name__ for node in theano.gof.graph.io_toposort(inputs, outputs))
         outputs = [theano.Out(as_gpuarray_variable(each, None), borrow=True) if on_gpu else each for each in outputs]
         function = theano.function(inputs, outputs, mode, on_unused_input="ignore")
@@ -77,10 +78,13 @@ class Pair:
         example = Example(seed, self.dtype, lengths, choose(case.kinds), choose)
         shapes = [each.shape(example) for each in case.operands]
         hypothesis.assume(all(np.prod(shape) <= MOST_ITEMS for shape in shapes))
-        named = [(shape, at) for shape, each in zip(shapes, case.operands) for at in letters_at(each)]
-        if case.misfits and named and example.random.rand() < 0.2:
-            shape, at = choose(named)
-            shape[at] = choose([shape[at] + 1, 1, 0] if shape[at] > 1 else [2])  # the Python code lets 1 meet 0
+        named = [(shape, *pair) for shape, each in zip(shapes, case.operands) for pair in enumerate(each.axes)]
+        named = [each for each in named if each[-1].isalpha()]
+        # For float16 the CPU has only Python code, which broadcasts whatever NumPy does.
+        if case.misfits and named and self.dtype != "float16" and example.random.rand() < 0.2:
+            shape, at, axis = choose(named)
+            wrong = [shape[at] + 1, 1] + [0] * (0 in case.lengths.get(axis, SHORT))
+            shape[at] = choose(wrong if shape[at] > 1 else [2])  # the Python code lets 1 meet 0
 
         on_host, on_gpu, views = [], [], []
         for each, shape in zip(case.operands, shapes):
@@ -111,10 +115,6 @@ class Pair:
     def tolerance(self, result):
         rounded = [TOLERANCES[each] for each in (self.dtype, result.dtype.name) if each in TOLERANCES]
         return max(rounded) if self.case.rounds and result.dtype.kind == "f" else 0
-
-
-def letters_at(operand):
-    return [at for at, axis in enumerate(operand.axes) if axis.isalpha()]
 
 
 def outcome(function, arguments, fetch=np.array):

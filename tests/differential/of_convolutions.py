@@ -39,7 +39,7 @@ CASES = [
                 large=Large(70000 * 32, c=2, f=2, h=4, w=4, r=3, s=3)),
     convolution("half, with strides", FLAT, [IMAGES, FILTERS],
                 flat(border_mode="half", subsample=(2, 1), filter_flip=False)),
-    convolution("full, dilated", FLAT, [IMAGES, FILTERS], flat(border_mode="full", filter_dilation=(1, 2))),
+    convolution("full, dilated", CUDNN, [IMAGES, FILTERS], flat(border_mode="full", filter_dilation=(1, 2))),
     convolution("uneven padding", "GpuCorrMM", [IMAGES, FILTERS], flat(border_mode=((0, 2), (1, 0)))),
     convolution("groups", FLAT, [Weights("b4hw"), Weights("62rs")], flat(num_groups=2)),
     convolution("in float16", "GpuDnnConv", [IMAGES, FILTERS], widened(flat()), dtypes=["float16"], on_gpu=flat()),

@@ -21,7 +21,7 @@ def one_of(name, functions, operands, dtypes, **options):
 
 def safe_divisor(y):
     """A division by -1 may overflow."""
-    return T.switch(T.eq(y, -1), np.ones((), y.dtype), y)
+    return y if y.dtype.startswith("u") else T.switch(T.eq(y, -1), np.ones((), y.dtype), y)
 
 
 def rounded(mode):
@@ -53,8 +53,8 @@ CASES = [
     one_of("smooth functions", SMOOTH, ONE, FLOATS, gradient=True, quick=True),
     one_of("partial functions", PARTIAL, ONE, FLOATS),
     one_of("steps", STEPS, ONE, FLOATS, kinds=WITH_TIES, needs="cuda"),
-    one_of("activations", ACTIVATIONS, [Array(N, None, -40, 40)], FLOATS, needs="cuda"),
-    one_of("special functions", SPECIAL, [Weights(N, None, 0.1, 5)], FLOATS[::2], needs="cuda"),
+    one_of("activations", ACTIVATIONS, [Array(N, None, -40, 40)], FLOATS, in_c=True, needs="cuda"),
+    one_of("special functions", SPECIAL, [Weights(N, None, 0.1, 5)], FLOATS[::2], in_c=True, needs="cuda"),
     Case("inverse error functions", "GpuErfinv GpuErfcinv", [Array(N, None, -1.2, 1.2)],
          lambda x: [T.erfinv(x), T.erfcinv(x)], FLOATS[::2], {"n": LONG}, needs="cuda"),
     one_of("float arithmetic", ARITHMETIC + [T.true_div, T.arctan2, T.pow], TWO, FLOATS, kinds=WITH_TIES, quick=True),
@@ -66,10 +66,12 @@ CASES = [
            rounds=False, quick=True),
     one_of("comparisons", COMPARISONS + [lambda x, y: T.isnan(x), lambda x, y: T.isinf(x)], TWO,
            FLOATS + INTEGERS[:2], kinds=WITH_TIES),
-    one_of("integer arithmetic", ARITHMETIC + QUOTIENTS + BITS, TWO, INTEGERS, needs="cuda"),
+    one_of("integer arithmetic", ARITHMETIC + BITS, TWO, INTEGERS, needs="cuda"),
+    one_of("integer quotients", QUOTIENTS, TWO, INTEGERS, quick=True),
+    one_of("quotients of two dtypes", QUOTIENTS, [Array(N), Array(N, "int8")], ("uint32", "int64")),
     one_of("logic", [T.and_, T.or_, T.xor, lambda x, y: ~x, T.eq], TWO, ["bool"]),
     Case("casts of integers", "GpuElemwise", ONE, lambda x: [x.astype(each) for each in ("bool", "int8", "float32")],
-         ("int64", "uint64", "uint8"), rounds=False),
+         ("int64", "uint64", "uint8"), rounds=False, in_c=True),
     Case("casts of floats", "GpuElemwise", [Weights(N, None, -100, 100)],
          lambda x: [x.astype(each) for each in ("bool", "int8", "int64", "float16")], FLOATS, {"n": LONG},
          needs="cuda"),

@@ -32,6 +32,7 @@ CASES = [
           lambda x, rows, columns: x.reshape((rows, columns)), SOME[:2], quick=True),
     exact("flatten", "GpuReshape", [Array("bcn")], lambda x: x.flatten(2), large=Large(PAST_2_TO_THE_31, c=3, n=1000)),
     exact("fill", "GpuAlloc Alloc", [Array("n"), LENGTH, LENGTH], lambda x, a, b: T.alloc(x, a, b), SOME, quick=True),
+    exact("fill with a number", "GpuAlloc", [Array(""), LENGTH], T.alloc, ["uint8"]),
     exact("zeros", "GpuAlloc Shape", [Array("bn")], lambda x: [T.zeros(x.shape, x.dtype), T.ones_like(x)], SOME[:2],
           large=Large(PAST_4_GIB, n=1000)),
     exact("empty", "GpuAllocEmpty AllocEmpty", [Array("bn")],

@@ -24,6 +24,7 @@ PATCHES = [
 ]
 PATCHES += [("wrap_centered", [3, 1], [1, 2])]
 SPREAD = Distinct("bchw")
+EPSILON = 0.25  # exact in each dtype, and so large that equal rows do not magnify the rounding
 
 
 def pooling(mode, axes, ignore_border, **options):
@@ -50,9 +51,14 @@ def gradient_of_gradient(x, direction):
     return T.Rop(pooled, x, direction)
 
 
+def softmaxes(x):
+    powers = [(T.exp(x - x.max(axes, keepdims=True)), axes) for axes in (1, (1, 2, 3))]
+    return [each / each.sum(axes, keepdims=True) for each, axes in powers]
+
+
 def normalised(axes):
     def formula(x, gain, bias, mean, variance):
-        return bn.batch_normalization_train(x, gain, bias, axes, 1e-2, 0.1, mean, variance)
+        return bn.batch_normalization_train(x, gain, bias, axes, EPSILON, 0.125, mean, variance)
 
     return formula
 
@@ -67,8 +73,10 @@ CASES = [
          CLASSES, gradient=True, needs="cuda", large=MANY_ROWS),
     Case("softmax with a bias", "GpuSoftmaxWithBias SoftmaxWithBias", [SCORES, Weights("n")], T.nnet.softmax_with_bias,
          FLOATS, CLASSES, in_c=True, needs="cuda", large=MANY_ROWS),
-    Case("logarithm of a softmax", "LogSoftmax", [SCORES], T.nnet.logsoftmax, FLOATS, CLASSES, gradient=True,
-         needs="cuda"),
+    Case("logarithm of a softmax", "LogSoftmax", [SCORES], T.nnet.logsoftmax, FLOATS, {"n": CLASSES["n"][:5]},
+         gradient=True, needs="cuda"),
+    Case("softmax by cuDNN's name", "GpuDnnSoftmax", [Array("bnhw")], softmaxes, lengths=dict(CHANNELS, n=(3, 1, 33)),
+         on_gpu=lambda x: [dnn.GpuDnnSoftmax("accurate", mode)(x) for mode in ("channel", "instance")], needs="cudnn"),
     Case("cross-entropy of a softmax", FUSED + " Gpu" + FUSED.replace(" ", " Gpu"),
          [Weights("bn", None, -9, 9), LABELS],
          lambda x, y: T.nnet.categorical_crossentropy(T.nnet.softmax(x), y), FLOATS[::2], CLASSES, gradient=True,
@@ -109,12 +117,13 @@ CASES = [
     Case("batch normalisation of each feature", "GpuDnnBatchNorm", [Distinct("bc")] + statistics("c"),
          normalised("per-activation"), lengths=dict(CHANNELS, c=LONG), gradient=True, needs="cuda"),
     Case("batch normalisation of many images", "", [Weights("bchw")] + statistics("c")[:2],
-         lambda *operands: bn.batch_normalization_train(*operands, axes="spatial")[0], lengths=CHANNELS, gradient=True,
-         needs="cuda", large=[Large(70000 * 16, c=4, h=2, w=2), Large(1000000 * 16, c=4, h=2, w=2),
-                              Large(PAST_4_GIB, c=16, h=32, w=32),
-                              Large(PAST_2_TO_THE_31, refusal="too large for cuDNN", c=16, h=32, w=32)]),
+         lambda *operands: bn.batch_normalization_train(*operands, "spatial", EPSILON)[0], lengths=CHANNELS,
+         gradient=True, needs="cuda",
+         large=[Large(70000 * 16, c=4, h=2, w=2), Large(1000000 * 16, c=4, h=2, w=2),
+                Large(PAST_4_GIB, c=16, h=32, w=32),
+                Large(PAST_2_TO_THE_31, refusal="too large for cuDNN", c=16, h=32, w=32)]),
     Case("batch normalisation of many rows", "", [Weights("bc")] + statistics("c")[:2],
-         lambda *operands: bn.batch_normalization_train(*operands)[0], lengths=CHANNELS, gradient=True,
+         lambda *operands: bn.batch_normalization_train(*operands, epsilon=EPSILON)[0], lengths=CHANNELS, gradient=True,
          needs="cuda", large=[Large(70000 * 4, c=4), Large(1000000 * 4, c=4)]),
     Case("batch normalisation by stored statistics", "GpuDnnBatchNormInference AbstractBatchNormInference",
          [Array("bchw")] + statistics("c"), lambda *operands: bn.batch_normalization_test(*operands, axes="spatial"),

@@ -62,6 +62,8 @@ static int scale(Array *z, Array x, double beta) {
   return check_status(status, x);
 }
 
+static int make_contiguous(Array *x) { return !GpuArray_IS_C_CONTIGUOUS(&(*x)->ga) && assign(x, pygpu_copy(*x, GA_C_ORDER)); }
+
 // Copy a vector, or a matrix of one row, whose stride is 0. BLAS refuses that.
 static int give_a_stride(Array *x) {
   const unsigned last = (*x)->ga.nd - 1;
