@@ -13,7 +13,7 @@ _SPLITTABLE = [
     ("GpuDnnSoftmax", "x -> z", "&$x", _ANY_NUMBER),
     ("GpuDnnSoftmaxGrad", "top x -> z", "&$top, &$x", _ANY_NUMBER),
     ("GpuDnnPool", "x -> z", "&$x", "65535"),
-    ("GpuDnnPoolGrad", "x pooled top -> z", "&$x, &$pooled, &$top", _ANY_NUMBER),
+    ("GpuDnnPoolGrad", "x pooled top -> z", "&$x, &$pooled, &$top", "65535"),
     ("GpuDnnBatchNormInference", "x -> z", "&$x", "65535"),
     ("GpuDnnConv", "x filters c -> z", "&$x, &$c", _ANY_NUMBER),
     ("GpuDnnConvGradI", "filters top c -> z", "&$top, &$c", _ANY_NUMBER),

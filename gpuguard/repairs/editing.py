@@ -26,22 +26,22 @@ def source(name: str) -> str:
 
 
 def edit(patches: Patches, name: str, edits: Edits, method: str = "gpu_kernels") -> None:
-    """Edit what a method of the op returns, which is C code or a list of kernels."""
+    """Edit what a method of the op returns, which is C code, or a list of pieces of code or of kernels."""
     patches.wrap(op_class(name), method, functools.partial(edited, edits))
     cache_keys.add_version(patches, op_class(name), repr(edits))
 
 
 def edited(edits: Edits, method: Callable[..., Any], *arguments: Any) -> Any:
-    def apply(code: str) -> str:
+    def apply(code: Any) -> Any:
+        if isinstance(code, list):
+            return [apply(each) for each in code]
+        if hasattr(code, "code"):
+            kernel = copy.copy(code)  # some ops keep theirs
+            kernel.code = apply(kernel.code)
+            return kernel
         return functools.reduce(lambda text, each: re.sub(each[0], each[1], text), edits, code)
 
-    result = method(*arguments)
-    if not isinstance(result, list):
-        return apply(result)
-    kernels = [copy.copy(each) for each in result]  # some ops keep theirs
-    for kernel in kernels:
-        kernel.code = apply(kernel.code)
-    return kernels
+    return apply(method(*arguments))
 
 
 def enclose(patches: Patches, name: str, signature: str, template: str) -> None:
@@ -67,14 +67,15 @@ def enclose(patches: Patches, name: str, signature: str, template: str) -> None:
 
 
 def add_support(patches: Patches, name: str, file: str) -> None:
-    """Put a file ahead of the op's own support code."""
+    """Put a file ahead of the op's own support code. It is an item of a list, so that ops of one module share it."""
     code = source(file)
 
-    def c_support_code(theanos: Callable[[Any], str], op: Any) -> str:
+    def c_support_code(theanos: Callable[[Any], Any], op: Any) -> List[str]:
         try:
-            return code + theanos(op)
+            rest = theanos(op)
         except sys.modules["theano.gof.utils"].MethodNotDefined:
-            return code
+            rest = []
+        return [code] + (rest if isinstance(rest, list) else [rest])
 
     patches.wrap(op_class(name), "c_support_code", c_support_code)
     cache_keys.add_version(patches, op_class(name), code)

@@ -20,18 +20,17 @@ _CHECKED = """
     if (size_of($x)) $theanos
     else for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
         if (fill(outputs[i], %s, i ? $gain : $x)) $fail"""
-# For a matrix the two modes mean the same, and only the spatial one takes a million rows.
+# Only the spatial mode takes half a million rows. On a matrix, the two modes mean the same.
+_HAS_MANY_ROWS = "length_of(inp, 0) > 65535 && params->mode == CUDNN_BATCHNORM_PER_ACTIVATION"
 _MANY_ROWS: editing.Edits = [
-    (
-        r"params->mode",
-        r"length_of(inp, 0) > 65535 && size_of(inp) == length_of(inp, 0) * length_of(inp, 1)"
-        r" ? CUDNN_BATCHNORM_SPATIAL : \g<0>",
-    )
+    (r"params->mode", rf"{_HAS_MANY_ROWS} ? CUDNN_BATCHNORM_SPATIAL : \g<0>"),
+    (r"c_set_tensorNd\(", f"set_tensor_or_matrix({_HAS_MANY_ROWS}, "),
 ]
 
 
 def mend(patches: Patches, cudnn_release: Version) -> bool:
     for name, signature, filling in _OPS:
+        editing.add_support(patches, name, "as_matrix.h")
         editing.edit(patches, name, _MANY_ROWS, "c_support_code_struct")
         editing.enclose(patches, name, signature, _CHECKED % (signature.split().index("gain"), filling))
     return True

@@ -100,8 +100,6 @@ def _kernels(op: Any, node: Any, tag: str) -> List[Any]:
 
 def _c_code(op: Any, node: Any, tag: str, inputs: List[str], outputs: List[str], sub: Dict[str, str]) -> str:
     (kept, reduced), has_identity = _slots(op, node), int(hasattr(op.scalar_op, "identity"))
-    return f"""{{
-        Reduction reduction = {{&reduce_{tag}, {kept}, {reduced}, sizeof(npy_{_total_dtype(op, node)})}};
-        if (reduction.run(&{outputs[0]}, {node.outputs[0].type.typecode}, {inputs[0]}, "{_mask(op, node)}",
-                          {has_identity})) {sub["fail"]}
-    }}"""
+    members = f"&reduce_{tag}, {kept}, {reduced}, sizeof(npy_{_total_dtype(op, node)})"
+    arguments = f'&{outputs[0]}, {node.outputs[0].type.typecode}, {inputs[0]}, "{_mask(op, node)}", {has_identity}'
+    return "{ Reduction reduction = {%s}; if (reduction.run(%s)) %s }" % (members, arguments, sub["fail"])

@@ -58,7 +58,8 @@ def softmaxes(x):
 
 def normalised(axes):
     def formula(x, gain, bias, mean, variance):
-        return bn.batch_normalization_train(x, gain, bias, axes, EPSILON, 0.125, mean, variance)
+        *results, variance = bn.batch_normalization_train(x, gain, bias, axes, EPSILON, 0.125, mean, variance)
+        return results + [variance.astype("float32")]  # the CPU corrects its bias by a factor in `floatX`
 
     return formula
 
@@ -125,6 +126,9 @@ CASES = [
     Case("batch normalisation of many rows", "", [Weights("bc")] + statistics("c")[:2],
          lambda *operands: bn.batch_normalization_train(*operands, epsilon=EPSILON)[0], lengths=CHANNELS, gradient=True,
          needs="cuda", large=[Large(70000 * 4, c=4), Large(1000000 * 4, c=4)]),
+    Case("batch normalisation of each pixel", "", [Weights("bchw")] + statistics("chw")[:2],
+         lambda *operands: bn.batch_normalization_train(*operands, epsilon=EPSILON)[0], lengths=CHANNELS, gradient=True,
+         needs="cuda", large=Large(1000000 * 24, c=4, h=3, w=2)),
     Case("batch normalisation by stored statistics", "GpuDnnBatchNormInference AbstractBatchNormInference",
          [Array("bchw")] + statistics("c"), lambda *operands: bn.batch_normalization_test(*operands, axes="spatial"),
          FLOATS, CHANNELS, needs="cuda", large=MANY_IMAGES),

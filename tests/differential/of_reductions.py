@@ -19,6 +19,11 @@ def top(x, k):
     return [T.sort(values, -1), T.sort(x[T.arange(x.shape[0])[:, None], places], -1)]
 
 
+def top_of_enough(x, k):
+    """The CPU forgets to check a negative k, which NumPy then refuses unless the array is empty."""
+    return top(x, T.opt.assert_(k, abs(k) <= x.shape[1]))
+
+
 # fmt: off
 CASES = [
     Case("sum", SUM, MATRIX, over([None, 0, 1], T.sum), FLOATS + INTEGERS[:5] + ("bool",), LENGTHS, quick=True,
@@ -63,8 +68,8 @@ CASES = [
          lengths=LENGTHS, needs="cuda"),
     Case("running product", "GpuCumOp", [Array("bn", None, 0.99, 1.01)], over([0, 1], T.cumprod), lengths={"n": LONG},
          needs="cuda"),
-    Case("top k", "GpuTopKOp TopKOp", [Array("bn"), Number([2, 1, -1, 3, -2, 0, 33, 257])], top,
-         FLOATS + INTEGERS[:5], {"n": LONG + (9000,)}, WITH_TIES, rounds=False, needs="cuda"),
+    Case("top k", "GpuTopKOp TopKOp", [Array("bn"), Number([2, 1, -1, 3, -2, 0, 33, 257])], top_of_enough,
+         FLOATS + INTEGERS[:5], {"n": LONG + (9000,)}, WITH_TIES, rounds=False, on_gpu=top, needs="cuda"),
     Case("top k of columns", "GpuTopKOp", [Array("bn")], lambda x: T.topk(x, 1, 0, sorted=False), FLOATS[::2],
          {"b": LONG + (9000,)}, WITH_TIES, rounds=False, needs="cuda",
          large=[Large(each, sums=False, n=1000) for each in (PAST_4_GIB, PAST_2_TO_THE_31)]),
