@@ -32,6 +32,8 @@ AVAILABLE = {
     "theano10": SERIES == (1, 0),
     "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE),
 }
+# Its cases index by masks, which an older Theano refuses as they are imported.
+collect_ignore = [] if SERIES == (1, 0) else ["moves/test_moved_values.py"]
 
 
 def pytest_addoption(parser):
