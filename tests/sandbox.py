@@ -21,7 +21,8 @@ FLAGS = f"floatX=float32,cmodule.remove_gxx_opt=True,{os.environ.get('GPUGUARD_T
 _KEPT = ("PYTHONPATH", "LANG", "LC_ALL", "TMPDIR", "OCL_ICD_VENDORS")
 _KEPT += ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS")
 _PROGRESS = r"gpuguard: (?:starting Theano|optimising|compiling), \d+ s.*\n"
-_THEANOS_BLAS_ADVICE = r"WARNING \(theano.configdefaults\): install mkl.*\n"  # under conda, on some machines
+# Under conda, on some machines. The second line follows if there is no other BLAS.
+_THEANOS_BLAS_ADVICE = r"WARNING \(theano.configdefaults\): install mkl.*\n(?:WARNING \(theano.tensor.blas\).*\n)?"
 
 PRELUDE = "import gpuguard\nimport numpy as np, theano, theano.tensor as T\n"
 # Without the repairs, Theano needs this and `blas.ldflags=` to start on a recent NumPy.
