@@ -16,7 +16,11 @@ _CHECKED = """
     for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++)
         if (require(same_shape(*inputs[i], i < %d ? $x : $gain), "shape mismatch in a batch normalisation") ||
             make_contiguous(inputs[i])) $fail
-    if (require(length_of($x, 1) == length_of($gain, 1), "shape mismatch in a batch normalisation")) $fail
+    for (unsigned axis = 0; axis < $x->ga.nd; axis++) {
+        const bool is_reduced = !axis || (axis > 1 && $params->mode == CUDNN_BATCHNORM_SPATIAL);
+        if (require(length_of($gain, axis) == (is_reduced ? 1 : length_of($x, axis)),
+                    "shape mismatch in a batch normalisation")) $fail
+    }
     if (size_of($x)) $theanos
     else for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
         if (fill(outputs[i], %s, i ? $gain : $x)) $fail"""

@@ -46,6 +46,25 @@ def pool_sums_as_means(patches: Patches, cudnn_release: Version) -> bool:
     return passes.are_newest() and bool(cudnn_release)
 
 
+def normalise_by_formula(patches: Patches, cudnn_release: Version) -> bool:
+    """cuDNN broadcasts a gain or a statistic along the normalised axes only."""
+    theano = sys.modules["theano"]
+
+    @theano.gof.local_optimizer(None)
+    def local_normalise_by_formula(node: Any) -> Any:
+        bn = theano.tensor.nnet.bn
+        is_training = isinstance(node.op, bn.AbstractBatchNormTrain)
+        if is_training or isinstance(node.op, bn.AbstractBatchNormInference):
+            patterns = zip(*[each.broadcastable for each in node.inputs if each.ndim])
+            if any(len(set(each)) > 1 for axis, each in enumerate(patterns) if axis not in node.op.axes):
+                formula = bn.local_abstract_batch_norm_train if is_training else bn.local_abstract_batch_norm_inference
+                return formula.transform(node)
+
+    if passes.are_newest() and cudnn_release:
+        passes.add_once(patches, "local_normalise_by_formula", local_normalise_by_formula, passes.BEFORE)
+    return passes.are_newest() and bool(cudnn_release)
+
+
 def update_small_integers_in_a_loop(patches: Patches, cudnn_release: Version) -> bool:
     """Theano does so for int8 and int16, and forgets the rest."""
     subtensor = sys.modules["theano.gpuarray.subtensor"]

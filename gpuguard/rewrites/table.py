@@ -41,6 +41,7 @@ REWRITES: List[Tuple[Callable[..., bool], str, str]] = [
     (other_ops.reduce_without_cudnn, "sums and maxima do not use cuDNN", "it loses infinities, and float16's mean"),
     (other_ops.pool_maxima_without_cudnn, "max pooling does not use cuDNN", "it turns -inf into a finite number"),
     (other_ops.pool_sums_as_means, "sum pooling has a gradient under cuDNN", "Theano's optimiser fails on it"),
+    (other_ops.normalise_by_formula, "batch normalisation broadcasts its gain along any axis", "cuDNN misreads it"),
     (other_ops.update_small_integers_in_a_loop, "rows of bool, uint8 and uint16 can be updated", "Theano refuses them"),
     (other_ops.drop_padded_axes, "batch normalisation takes a matrix of no rows", "Theano's `reshape` refuses it"),
     (float16.widen, "some ops on float16, such as `batched_dot`, compute in float32", "they fail, or add in float16"),
