@@ -21,8 +21,12 @@ _TICK, _SECONDS_TO_END, _SECONDS_AFTER_TERM = 0.02, 5.0, 10.0
 # A signal cannot tell whether it was sent to this process or to its whole group, in which case the command has it
 # already. This shell is in the group, and dies of such a one. If this process is killed outright, its input ends, and
 # it kills what carries the run's mark. The mark is in a variable, so that `pkill -f gpuguard` misses the shell.
+# It looks more than once, since a process may be forking, and shows no environment in the middle of an `exec`.
 _WITNESS = """ulimit -c 0; read word || {
-    for file in $(grep -lsFxz "$MARK" /proc/[0-9]*/environ); do file=${file%/*}; kill -9 ${file##*/}; done
+    for pause in 0 0.1 1; do
+        sleep $pause
+        for file in $(grep -lsFxz "$MARK" /proc/[0-9]*/environ); do file=${file%/*}; kill -9 ${file##*/}; done
+    done
     rm -f "$LEDGER"; }"""
 
 
