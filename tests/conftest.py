@@ -32,8 +32,8 @@ AVAILABLE = {
     "theano10": SERIES == (1, 0),
     "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE),
 }
-# Its cases index by masks, which an older Theano refuses as they are imported.
-collect_ignore = [] if SERIES == (1, 0) else ["moves/test_moved_values.py"]
+# These are for Theano 1.0, and an older one cannot import them: they index by masks, and use `theano.sparse`.
+collect_ignore = [] if SERIES == (1, 0) else ["moves/test_moved_values.py", "graph/test_names.py"]
 
 
 def pytest_addoption(parser):
