@@ -8,7 +8,7 @@ from ..support.versions import Version
 from . import editing
 
 _ANY_NUMBER = "-1"
-# The op, its signature, the inputs that have a row for each image, and the most images that cuDNN takes.
+# The op, its signature, the inputs that have a row for each image, and the most images in one piece.
 _SPLITTABLE = [
     ("GpuDnnSoftmax", "x -> z", "&$x", _ANY_NUMBER),
     ("GpuDnnSoftmaxGrad", "top x -> z", "&$top, &$x", _ANY_NUMBER),
