@@ -45,12 +45,12 @@ def pytest_sessionstart(session: Any) -> None:
 def _load(config: Any) -> Any:
     """gpuguard's settings. Unless the suite has imported it too, it acts only inside guarded tests."""
     is_first = "gpuguard" not in sys.modules
-    from gpuguard.policy import accepted, settings
+    from gpuguard import allow, settings
 
     if is_first:
         settings.disarm()
         root = str(getattr(config, "rootpath", None) or config.rootdir)
-        settings.use_project_file(accepted.find_file() or accepted.nearest_file(root))
+        settings.use_project_file(allow.find_file() or allow.nearest_file(root))
     return settings
 
 
@@ -69,9 +69,7 @@ def _begin(config: Any, option: Any) -> None:
 
 def _start(settings: Any, predict: Any, strictly: bool = False) -> Optional[str]:
     """Import Theano on a device, and say what is wrong if it is not on one."""
-    from gpuguard import GpuGuardError, Report
-    from gpuguard.backends import devices
-    from gpuguard.diagnosis import this_process
+    from gpuguard import GpuGuardError, Report, devices
 
     with _layer(settings, {"predict": predict}):
         try:
@@ -80,23 +78,22 @@ def _start(settings: Any, predict: Any, strictly: bool = False) -> Optional[str]
             if strictly:
                 raise pytest.UsageError(f"gpuguard: {error}")
             return str(error)
-    return None if devices.started() else str(Report(this_process.why_on_cpu(), checked=False))
+    return None if devices.started() else str(Report(devices.why_on_cpu(), checked=False))
 
 
 @contextlib.contextmanager
 def _layer(settings: Any, options: Dict[str, Any]) -> Iterator[None]:
     """Settings for every thread. Whatever the process's level, a fallback fails a guarded test."""
-    from gpuguard.prediction import pretence
+    from gpuguard import devices
 
     layer = dict(options, level="strict" if settings.current({}).level == "strict" else "raise")
     settings.add_to_process(layer)
     try:
-        pretence.hold(layer, bool(layer["predict"]))
+        devices.announce_settings()
         yield
     finally:
         settings.remove_from_process(layer)
-        pretence.hold(layer, False)
-        pretence.follow_settings()
+        devices.announce_settings()
 
 
 class GpuGuard:
@@ -113,7 +110,7 @@ class GpuGuard:
         self._take(report, error and f"gpuguard.{type(error).__name__}, caught by the code under test")
 
     def _take(self, report: Any, failure: Optional[str]) -> None:
-        from gpuguard.policy import enforcement, settings
+        from gpuguard import enforcement, settings
 
         if report.function:
             self.reports.append(report)
@@ -129,10 +126,9 @@ class GpuGuard:
     @property
     def predicted(self) -> bool:
         """Whether placement is predicted, not observed on a device."""
-        from gpuguard.policy import settings
-        from gpuguard.prediction import pretence
+        from gpuguard import devices, settings
 
-        return pretence.predicts(settings.current())
+        return devices.predicts(settings.current())
 
     def check(self, fn: Any) -> Any:
         """Check a function that was compiled earlier, and return its report."""
@@ -168,8 +164,7 @@ _FAMILIES = {
 def gpu_guard(request: Any) -> Iterator[GpuGuard]:
     """Check every Theano function that the test compiles. Without a GPU, placement is predicted."""
     settings, option = _load(request.config), request.config.option
-    from gpuguard.policy import enforcement
-    from gpuguard.run.workers import Workers
+    from gpuguard import enforcement, extras
 
     allow = [
         entry
@@ -182,7 +177,7 @@ def gpu_guard(request: Any) -> Iterator[GpuGuard]:
     layer["predict"] = option.gpuguard != "require" and (always or settings.WITHOUT_GPU)
     config, guard = request.config, GpuGuard()
     if not hasattr(config, "_gpuguard_workers"):
-        config._gpuguard_workers = Workers()
+        config._gpuguard_workers = extras.call("Workers") if extras.has("Workers") else _NoWorkers()
         config.add_cleanup(config._gpuguard_workers.close)
 
     @contextlib.contextmanager
@@ -201,6 +196,19 @@ def gpu_guard(request: Any) -> Iterator[GpuGuard]:
     scope.enter()
     yield guard
     scope.leave()
+
+
+class _NoWorkers:
+    """Without gpuguard's `cli` extra, the processes that a test starts are not guarded."""
+
+    def news(self) -> List[Any]:
+        return []
+
+    close = share_settings = news
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        yield
 
 
 class _Scope:

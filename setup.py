@@ -17,7 +17,7 @@ setup(
     long_description_content_type="text/x-rst",
     license="BSD-3-Clause",
     packages=find_packages(include=["gpuguard", "gpuguard.*"]),
-    package_data={"gpuguard": ["py.typed", "repairs/c/*", "run/site/sitecustomize.py", "../gpuguard-run.pth"]},
+    package_data={"gpuguard": ["py.typed", "compat/c/*", "cli/site/sitecustomize.py", "../gpuguard-run.pth"]},
     py_modules=["pytest_gpuguard"],
     python_requires=">=3.6",
     install_requires=[

@@ -69,10 +69,10 @@ def walk(sizes):
     """A chain of GPU nodes with a sort in every hundredth place, walked and judged."""
     theano = load(True)
     import gpuguard
-    from gpuguard.graph import advice, origins, verdicts, walk
+    from gpuguard.graph import placement, source_lines, verdicts, walk
 
-    target, results = advice.Target("new", "", cudnn=False), []
-    origin = origins.Origin("chain", None, None, None)
+    target, results = placement.Target("new", "", cudnn=False), []
+    origin = source_lines.Origin("chain", None, None, None)
     with gpuguard.guard(predict=True):
         backend = theano.gpuarray
         tanh = backend.GpuElemwise(theano.scalar.tanh)

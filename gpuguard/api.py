@@ -5,6 +5,7 @@ import sys
 from typing import Any, Callable, Dict, Optional
 
 from .findings import Report
+from .support import Function, files, imports  # noqa: F401 (`files` notes the working folder before it changes)
 
 _RUNS_LATER = 0x20 | 0x80 | 0x200  # the code flags of generators and coroutines
 
@@ -39,16 +40,14 @@ def configure(
     :param move: rewrite work that Theano leaves on the CPU into ops that it has for the GPU. Random streams then draw
         other numbers, and old names are also supplied to an import within a ``try``.
     """
-    from .diagnosis import this_process
-    from .policy import enforcement, settings
-    from .prediction import pretence
+    from . import devices, enforcement, settings
 
     options = settings.layer(device=device, backend=backend, repairs=repairs, move=move)
     options.update(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans, tf32=tf32))
-    if this_process.set_too_late(options):
-        raise enforcement.refusal(Report(this_process.set_too_late(options), checked=False))
+    if devices.set_too_late(options):
+        raise enforcement.refusal(Report(devices.set_too_late(options), checked=False))
     settings.configure(options)
-    pretence.follow_settings()
+    devices.announce_settings()
 
 
 class _Guard:
@@ -56,22 +55,20 @@ class _Guard:
         self._options = options
 
     def __enter__(self) -> None:
-        from .policy import settings
-        from .prediction import pretence
+        from . import devices, settings
 
-        layer = dict(self._options)
-        settings.enter_block(layer)
+        settings.enter_block(dict(self._options))
         try:
-            pretence.hold(layer, bool(layer.get("predict")))
+            devices.announce_settings()
         except BaseException:
-            self.__exit__()
+            settings.leave_block()
             raise
 
     def __exit__(self, *error: Any) -> None:
-        from .policy import settings
-        from .prediction import pretence
+        from . import devices, settings
 
-        pretence.hold(settings.leave_block(), False)
+        settings.leave_block()
+        devices.announce_settings()
 
     def __call__(self, build: "Callable[..., Any]") -> "Callable[..., Any]":
         if not callable(build):
@@ -104,7 +101,7 @@ def guard(
     It is a decorator, bare or called, and a context manager. Guards nest: the innermost ``level`` wins, and
     ``allow`` adds up.
     """
-    from .policy import settings
+    from . import settings
 
     scope = _Guard(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans, move=move))
     return scope if build is None else scope(build)
@@ -118,28 +115,25 @@ def function(*args: Any, **kwargs: Any) -> Any:
         return theano.function(*args, **kwargs)
 
 
-def inspect(fn: Any) -> Report:
+def inspect(fn: Function) -> Report:
     """The :class:`Report` on a compiled function. It does not raise for what it finds."""
     _require_function(fn)
-    from .backends import devices
-    from .diagnosis import this_process
-    from .graph import origins
-    from .hooks import compiles
-    from .policy import settings
+    from . import compiles, devices, settings
+    from .graph import source_lines
 
-    options, origin = settings.current(), origins.of(fn)
+    options, origin = settings.current(), source_lines.origin_of(fn)
     if not options.predict and devices.started() is None:
         if origin.predicted_with is None:
-            return Report(this_process.why_on_cpu(), checked=False, function=origin.name)
+            return Report(devices.why_on_cpu(), checked=False, function=origin.name)
         options = options._replace(predict=True, cudnn=origin.predicted_with.cudnn)
     if origin.predicted_with:
         options = options._replace(move=origin.predicted_with.move)
     return compiles.report_on(fn, options)
 
 
-def check(fn: Any) -> Report:
+def check(fn: Function) -> Report:
     """Like :func:`inspect`, but errors raise at every level, and warnings warn (or raise, under ``"strict"``)."""
-    from .policy import enforcement, settings
+    from . import enforcement, settings
 
     report, options = inspect(fn), settings.current()
     enforcement.enforce(report, options._replace(level="strict" if options.level == "strict" else "raise"))
@@ -153,36 +147,32 @@ def predict(*args: Any, cudnn: Optional[bool] = None, move: Optional[bool] = Non
     ``move`` is read likewise.
     It raises :class:`BackendError` where the old backend is in use, which cannot be predicted.
     """
-    from .diagnosis import this_process
-    from .graph import origins
-    from .policy import enforcement, settings
-    from .prediction import optimiser, reports
-    from .support import frames
+    from . import devices, enforcement, extras, settings
+    from .graph import source_lines
 
-    if this_process.unpredictable():
-        raise enforcement.refusal(Report(this_process.unpredictable(), checked=False, predicted=True))
-    place, source = frames.caller(), optimiser.signature(args, kwargs)
-    origin = origins.Origin(origins.name_of(kwargs.get("name"), place), place, source, None)
-    return reports.predict(origin, settings.current(settings.layer(cudnn=cudnn, move=move)))
+    if devices.unpredictable():
+        raise enforcement.refusal(Report(devices.unpredictable(), checked=False, predicted=True))
+    origin = source_lines.origin_here(kwargs.get("name"), extras.call("capture_source", args, kwargs))
+    return extras.call("predict_report", origin, settings.current(settings.layer(cudnn=cudnn, move=move)))
 
 
-def profile(fn: Any, *args: Any, **kwargs: Any) -> Report:
+def profile(fn: Function, *args: Any, **kwargs: Any) -> Report:
     """The :class:`Report` on a compiled function, with what each finding costs in real calls of ``fn(*args)``.
 
     ``report.cost`` holds, for one call, ``gpu_seconds``, ``cpu_seconds``, ``copy_seconds``, their sum
     ``total_seconds``, ``wall_seconds`` and ``bytes_copied``. Shared variables and random state are left as they were.
     """
-    _require_function(fn)
-    from .debug import cost
+    from . import extras
 
-    return cost.measure(fn, args, kwargs)
+    _require_function(fn)
+    return extras.call("profile_report", fn, args, kwargs)
 
 
 def diagnose() -> Report:
     """The :class:`Report` on this machine and configuration. It does not import Theano or start a device."""
-    from .diagnosis import machine_report
+    from .machine import diagnosis
 
-    return machine_report.report()
+    return diagnosis.report()
 
 
 def _require_function(fn: Any) -> None:
@@ -191,3 +181,34 @@ def _require_function(fn: Any) -> None:
         package = type(fn).__module__.partition(".")[0]
         hint = f"; {package} is not guarded" if package in ("aesara", "pytensor") else ""
         raise TypeError(f"expected a function compiled by `theano.function`, not {type(fn).__name__}{hint}")
+
+
+def arm() -> None:
+    """Arrange to act when Theano is imported, and when the program dies. This never raises, and loads little."""
+    try:
+        if "theano" in sys.modules:
+            _start().adopt(sys.modules["theano"])
+        else:
+            imports.around("theano", lambda load: _start().import_theano(load))
+        for successor in ("aesara", "pytensor"):
+            imports.after(successor, lambda module: _start().warn_not_guarded(module.__name__))
+        excepthook = sys.excepthook
+        sys.excepthook = lambda *error: _explain_death(excepthook, *error)
+    except Exception as error:
+        sys.stderr.write(f"gpuguard: nothing is guarded, because of {type(error).__name__}: {error}\n")
+
+
+def _start() -> Any:
+    from . import start
+
+    return start
+
+
+def _explain_death(excepthook: "Callable[..., None]", kind: type, error: BaseException, trace: Any) -> None:
+    excepthook(kind, error, trace)
+    try:
+        from .machine.messages import deaths
+
+        deaths.explain(error, trace)
+    except Exception as failure:  # or Python would print the program's traceback again
+        sys.stderr.write(f"gpuguard: no cause was looked for, because of {type(failure).__name__}: {failure}\n")

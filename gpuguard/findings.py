@@ -59,7 +59,7 @@ class Finding:
         return f"<Finding {self.severity}[{self.rule}]: {self.message}>"
 
     def __str__(self) -> str:
-        from .render import text
+        from . import text
 
         return text.findings([self])
 
@@ -108,19 +108,19 @@ class Report:
         )
 
     def __repr__(self) -> str:
-        from .render import text
+        from . import text
 
         return f"<Report: {text.headline(self)}>"
 
     def __str__(self) -> str:
-        from .render import text
+        from . import text
 
         return text.report(self)
 
     def _repr_html_(self) -> str:
-        from .render import page
+        from . import extras
 
-        return page.fragment(self)
+        return extras.call("html_fragment", self)
 
 
 class Template:

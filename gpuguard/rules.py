@@ -60,6 +60,7 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("floatx-unset", _BACKEND, "`floatX` was never set, or Keras overrides it, so Theano builds float64 graphs."),
     ("not-guarded", _BACKEND, "The program uses Aesara or PyTensor, which gpuguard does not guard."),
     ("unreadable", _BACKEND, "A file or folder on a search path cannot be read."),
+    ("unrepaired", _BACKEND, "A repair does not fit this Theano, and the function may give wrong numbers without it."),
     ("nan", _OTHER, "A call put a NaN or an infinity into an output or an updated parameter."),
     ("python-linker", _FALLBACK, "The graph is on the GPU, but its linker cannot run GPU code."),
     ("cpu-function", _FALLBACK, "A function works on array data and has no GPU node at all."),

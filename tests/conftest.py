@@ -13,14 +13,14 @@ for name in [name for name in os.environ if re.match("THEANO|GPUGUARD($|_(?!TEST
 os.environ.update(THEANORC="", THEANO_FLAGS=f"{FLAGS},base_compiledir={CACHE}")
 
 import gpuguard  # noqa: E402
-from gpuguard.backends import installs  # noqa: E402
+from gpuguard.machine import packages  # noqa: E402
 from gpuguard.support import imports  # noqa: E402
 
 gpuguard.configure(device="cpu", level="off")
 __import__("theano")
 gpuguard.configure(level="raise")
 
-SERIES = installs.locate().series
+SERIES = packages.locate().series
 HAS_PYGPU = SERIES == (1, 0) and imports.location("pygpu") is not None
 AVAILABLE = {
     "pygpu": HAS_PYGPU,
@@ -33,7 +33,7 @@ AVAILABLE = {
     "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE),
 }
 # These are for Theano 1.0, and an older one cannot import them: they index by masks, and use `theano.sparse`.
-collect_ignore = [] if SERIES == (1, 0) else ["moves/test_moved_values.py", "graph/test_names.py"]
+collect_ignore = [] if SERIES == (1, 0) else ["speed/test_moved_values.py", "graph/test_names.py"]
 
 
 def pytest_addoption(parser):
@@ -41,7 +41,7 @@ def pytest_addoption(parser):
 
 
 def pytest_report_header():
-    return f"Theano {installs.locate().version}, Python {platform.python_version()}, device {DEVICE or 'none'}"
+    return f"Theano {packages.locate().version}, Python {platform.python_version()}, device {DEVICE or 'none'}"
 
 
 def pytest_runtest_setup(item):
@@ -80,7 +80,7 @@ def machine(sandbox, cuda):
     def set_up(toolkit="13.0", backend="new", **options):
         (sandbox.home / ".theano").unlink()
         # On Theano 0.9, a pygpu that is too new keeps the old backend from being exchanged.
-        series = (0, 7) if backend == "old" else installs.PYGPU_SERIES[installs.locate().series]
+        series = (0, 7) if backend == "old" else packages.PYGPU_SERIES[packages.locate().series]
         sandbox.write("pygpu/version.py", "fullversion = '%d.%d.6'" % series)
         for name in ("__init__", "gpuarray"):
             sandbox.write(f"pygpu/{name}.py", "")

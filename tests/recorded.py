@@ -13,11 +13,11 @@ from types import SimpleNamespace
 import theano
 from verdicts import DATA
 
+from gpuguard import enforcement, settings
 from gpuguard.graph import walk
-from gpuguard.graph.advice import Target
-from gpuguard.graph.origins import Origin
+from gpuguard.graph.placement import Target
+from gpuguard.graph.source_lines import Origin
 from gpuguard.graph.verdicts import Judgement
-from gpuguard.policy import enforcement, settings
 
 with gzip.open(os.path.join(DATA, "recorded.json.gz")) as file:
     RECORDED = json.loads(file.read().decode())

@@ -13,9 +13,8 @@ from sandbox import SORT
 from theano import function as imported_early
 
 import gpuguard
-from gpuguard import CpuFallbackError, GpuGuardWarning
+from gpuguard import CpuFallbackError, GpuGuardWarning, enforcement
 from gpuguard.graph import walk
-from gpuguard.policy import enforcement
 
 pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("error::gpuguard.GpuGuardWarning")]
 

@@ -129,7 +129,7 @@ def test_allowed_in_a_child(gpu_guard):
     subprocess.check_call([sys.executable, "-c", "import test_suite; test_suite.build()"])
 
 def test_unchecked(gpu_guard, monkeypatch):
-    monkeypatch.setattr("gpuguard.prediction.optimiser.place", None)
+    monkeypatch.setattr("gpuguard.debug.prediction._place", None)
     build("tanh")
 
 @pytest.mark.gpu_allow("unchecked")
@@ -167,7 +167,7 @@ def test_not_guarded():
     build_in_pool()
 
 def test_exempt(gpu_guard):
-    code = "import sys; assert 'gpuguard.hooks.startup' not in sys.modules; import test_suite; test_suite.build()"
+    code = "import sys; assert 'gpuguard.start' not in sys.modules; import test_suite; test_suite.build()"
     subprocess.check_call([sys.executable, "-c", code], env=dict(os.environ, GPUGUARD="off"))
 
 def test_mocked_files(gpu_guard, monkeypatch):

@@ -49,9 +49,7 @@ def test_its_file_of_accepted_findings_accepts_them_and_the_keys_of_run_are_kept
 
 def test_its_variables_and_the_keys_of_a_fact_are_kept(sandbox):
     sandbox.write("elsewhere.txt", "Det")
-    code = (
-        "from gpuguard.policy import settings as s; it = s.current(); print(it.level, it.allow, it.predict, it.cudnn)"
-    )
+    code = "from gpuguard import settings as s; it = s.current(); print(it.level, it.allow, it.predict, it.cudnn)"
     variables = {"GPUGUARD": "warn", "GPUGUARD_ALLOW": "SortOp", "GPUGUARD_ALLOW_FILE": "elsewhere.txt"}
     result = sandbox.python(code, GPUGUARD_PREDICT=1, GPUGUARD_CUDNN=0, **variables)
     assert result.out == "warn ('Det', 'SortOp') True False\n"

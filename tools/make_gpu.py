@@ -10,10 +10,9 @@ import tempfile
 from pathlib import Path
 from typing import List
 
-from gpuguard.diagnosis import gpus
-from gpuguard.diagnosis.patterns.programs import INSTALL_LASAGNE
-from gpuguard.machine import cuda_releases, driver
-from gpuguard.support.versions import dotted, version_tuple
+from gpuguard.machine import cuda, driver, gpus
+from gpuguard.machine.messages.programs import INSTALL_LASAGNE
+from gpuguard.support import dotted, version_tuple
 
 # From this release on, conda-forge has CUDA in parts, its headers among them.
 IN_PARTS = (12, 0)
@@ -23,10 +22,10 @@ OLDEST_ON_CONDA_FORGE = (9, 2)
 def cuda_packages(found: driver.Driver) -> List[str]:
     """A range of releases, of which conda takes the newest that it has whole."""
     capabilities = [gpu.capability for gpu in found.gpus]
-    newest_needed = cuda_releases.oldest_for(max(capabilities)) or max(cuda_releases.TOOLKITS)
+    newest_needed = cuda.oldest_for(max(capabilities)) or max(cuda.TOOLKITS)
     fitting = [
         release
-        for release, toolkit in cuda_releases.TOOLKITS.items()
+        for release, toolkit in cuda.TOOLKITS.items()
         if max(newest_needed, OLDEST_ON_CONDA_FORGE) <= release <= (found.release or ())
         and toolkit.oldest_gpu <= min(capabilities)
     ]

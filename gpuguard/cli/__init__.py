@@ -1,31 +1,30 @@
-"""The command line. Exit status: 0, 1 for an error finding, 2 for misuse or a report that cannot be written."""
+"""The commands. Exit status: 0, 1 for an error finding, 2 for misuse or a report that cannot be written."""
 
 import io
 import sys
 from typing import List, Optional
 
-from ..policy import settings
-from . import arguments as command_line
-from . import output
 
+def main(argv: "Optional[List[str]]" = None) -> int:
+    # Not at the top, since every Python under `gpuguard run` imports this package.
+    from .. import settings
+    from . import arguments, output
 
-def main(argv: Optional[List[str]] = None) -> int:
-    arguments = command_line.parse(sys.argv[1:] if argv is None else argv)
+    given = arguments.parse(sys.argv[1:] if argv is None else argv)
     try:
-        if arguments.command == "explain":
-            from ..diagnosis import logs
+        if given.command == "explain":
+            from .explain import explain
 
-            with io.open(sys.stdin.fileno() if arguments.file == "-" else arguments.file, "rb") as stream:
-                return output.show(logs.explain(stream), arguments.json)
-        options = command_line.options(arguments)
-        if arguments.command == "run":
+            with io.open(sys.stdin.fileno() if given.file == "-" else given.file, "rb") as stream:
+                return output.show(explain(stream), given.json)
+        if given.command == "run":
             from . import run
 
-            return run.execute(arguments, options)
+            return run.execute(given, arguments.options(given))
         from . import doctor
 
-        settings.add_to_process(options)
-        return output.show(doctor.examine(arguments.timeout), arguments.json)
+        settings.add_to_process(arguments.options(given))
+        return output.show(doctor.examine(given.timeout), given.json)
     except (ValueError, EnvironmentError) as error:
-        output.say(f"gpuguard {arguments.command}: error: {error}")
+        output.say(f"gpuguard {given.command}: error: {error}")
         return 2

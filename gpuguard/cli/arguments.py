@@ -3,8 +3,7 @@
 import argparse
 from typing import Any, List
 
-from .. import __version__
-from ..policy import accepted, settings
+from .. import __version__, allow, settings
 
 _TAKE_A_VALUE = ("--device", "--backend", "--level", "--allow", "--stop-after", "--html")
 
@@ -36,7 +35,7 @@ def parser() -> argparse.ArgumentParser:
     _switch(run, "tf32", "let cuDNN's convolutions round float32 to TF32, which is faster")
     run.add_argument("--stop-after", type=_positive, metavar="N", help="end the script after N calls of its functions")
     run.add_argument("--html", metavar="FILE", help="write the reports as one self-contained page")
-    run.add_argument("--accept", action="store_true", help=f"only warn, and add what is found to {accepted.FILE_NAME}")
+    run.add_argument("--accept", action="store_true", help=f"only warn, and add what is found to {allow.FILE_NAME}")
 
     doctor = command("doctor", "check this machine, and compute on its GPU")
     purpose = "the time limit for starting Theano and computing; by default 300"
@@ -69,4 +68,4 @@ def parse(argv: List[str]) -> Any:
 
 def options(arguments: Any) -> settings.Layer:
     given = {name: getattr(arguments, name, None) for name in settings.Settings._fields}
-    return settings.layer(**dict(given, allow=accepted.split(",".join(given["allow"] or ()))))
+    return settings.layer(**dict(given, allow=allow.split(",".join(given["allow"] or ()))))

@@ -5,36 +5,35 @@ import tempfile
 from collections import OrderedDict
 from typing import List, Tuple
 
-from ..diagnosis import machine_report
-from ..diagnosis.recogniser import recognise
+from .. import settings
 from ..findings import Finding, Report, errors_in, root_cause_first
-from ..policy import settings
+from ..machine import diagnosis
+from ..machine.messages.recogniser import recognise
 from ..rules import ERROR
-from ..run.ledger import Ledger
 from ..support import processes
+from .channel import Channel
 
 
 def examine(seconds: float) -> Report:
-    report, outcome = machine_report.report(), "not run"
+    report, facts = diagnosis.report(), [["arithmetic", "not run", ""]]
     known, said = {each.rule for each in errors_in(report.findings)}, {each.message for each in report.findings}
     if not known & {"unsupported-stack", "config-invalid", "host-compiler"}:
-        found, outcome = _try_in_child(seconds)
-        new = [
-            each for each in found if each.message not in said and (each.rule not in known or each.severity != ERROR)
-        ]
+        found, facts = _try_in_child(seconds)
+        new = [it for it in found if it.message not in said and (it.rule not in known or it.severity != ERROR)]
         report.findings = root_cause_first(report.findings + new)
-    report.facts.append(OrderedDict([("name", "arithmetic"), ("value", outcome), ("path", ""), ("origin", "")]))
+    report.facts += [OrderedDict(zip(("name", "value", "path", "origin"), row + [""])) for row in facts]
     return report
 
 
-def _try_in_child(seconds: float) -> Tuple[List[Finding], str]:
+def _try_in_child(seconds: float) -> Tuple[List[Finding], List[List[str]]]:
+    """Return what the child found, and rows of facts: the patches that it made, and its arithmetic."""
     # A cache of its own, because Theano unpickles and prunes the one that it is given.
     cache, options = tempfile.mkdtemp(prefix="gpuguard-doctor-"), settings.current()
     chosen = {"device": options.device, "backend": options.backend, "repairs": options.repairs}
     try:
-        with Ledger() as ledger:
-            code = f"from gpuguard.cli import doctor_child; doctor_child.main({ledger.path!r}, {cache!r}, {chosen!r})"
-            outcome, events = processes.run_python(code, seconds), list(ledger.new_events())
+        with Channel() as channel:
+            code = f"from gpuguard.cli import doctor_child; doctor_child.main({channel.path!r}, {cache!r}, {chosen!r})"
+            outcome, events = processes.run_python(code, seconds), list(channel.new_events())
     finally:
         shutil.rmtree(cache, ignore_errors=True)
     found = [finding for event in events if event["report"] for finding in event["report"].findings]
@@ -50,4 +49,5 @@ def _try_in_child(seconds: float) -> Tuple[List[Finding], str]:
         unknown = Finding("start-failed", ERROR, message, processes.last_line(outcome), cure)
         found += recognise(outcome.output) or [unknown]
     right = [event["what"] for event in events if event["kind"] == "right"]
-    return found, ", ".join(right) + " agree with NumPy" if right else "not run"
+    facts = [["patch", event["name"], event["state"]] for event in events if event["kind"] == "patch"]
+    return found, facts + [["arithmetic", ", ".join(right) + " agree with NumPy" if right else "not run", ""]]

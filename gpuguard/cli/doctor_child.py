@@ -4,38 +4,48 @@ import functools
 import warnings
 from typing import Any, Callable, Dict, List, Tuple
 
-from ..backends import devices
-from ..diagnosis.patterns.rows import NEW_BACKEND
-from ..diagnosis.recogniser import recognise
+from .. import devices, settings
 from ..errors import GpuGuardError
 from ..findings import Finding, Report, errors_in
-from ..policy import settings, start_record
+from ..machine.messages.recogniser import recognise
+from ..machine.messages.rows import NEW_BACKEND
 from ..rules import ERROR, NOTE, WARNING
-from ..run import ledger
-from ..support import imports
+from ..support import patches
+from ..support.patches import HOOK, READING_FLAGS, Changes, patch
+from . import channel
 
 Trial = Tuple[str, Callable[[], Any], Any]  # its name, what builds it, and NumPy's answer
 
 _FLAGS = {"mode": "Mode", "linker": "cvm", "optimizer": "fast_run", "profile": "False", "compute_test_value": "off"}
 
 
-def main(ledger_path: str, cache: str, chosen: Dict[str, Any]) -> None:
-    tell, flags = functools.partial(ledger.tell, ledger_path), dict(_FLAGS, base_compiledir=cache, compiledir=cache)
-    imports.after("theano.configparser", lambda module: module.THEANO_FLAGS_DICT.update(flags))
+@patch("theano.configparser:THEANO_FLAGS_DICT", READING_FLAGS, HOOK)
+def use_plain_flags(changes: Changes, flags: Dict[str, str], config: Any) -> None:
+    """In `doctor`'s child alone, Theano has a temporary cache and its usual mode."""
+    for name, value in _FLAGS.items():
+        changes.set_item(flags, name, value)
+
+
+def main(channel_path: str, cache: str, chosen: Dict[str, Any]) -> None:
+    send = functools.partial(channel.send, channel_path)
+    _FLAGS.update(base_compiledir=cache, compiledir=cache)
     settings.configure(settings.layer(**chosen))
     settings.use_project_file(None)
     warnings.simplefilter("ignore")
-    tell("step", what="importing it")
+    send("step", what="importing it")
     try:
         __import__("theano")
         backend = devices.started()
-        found = start_record.read().notes + (_compute(backend, tell) if backend else [])
+        found = devices.repair_notes() + (_compute(backend, send) if backend else [])
     except GpuGuardError as error:
         found = errors_in(error.report.findings)
-    tell("report", Report(found))
+    for each in patches.registry:
+        if each.changes or each.failure:
+            send("patch", name=each.name, state=f"({each.kind}{', does not fit' if each.failure else ''})")
+    send("report", Report(found))
 
 
-def _compute(backend: devices.Backend, tell: Callable[..., bool]) -> List[Finding]:
+def _compute(backend: devices.Backend, send: Callable[..., bool]) -> List[Finding]:
     import numpy
     import theano
     import theano.tensor as T
@@ -52,7 +62,7 @@ def _compute(backend: devices.Backend, tell: Callable[..., bool]) -> List[Findin
     trials += _repaired(a, x, backend)
     found: List[Finding] = []
     for name, build, expected in trials:
-        tell("step", what=f"computing the {name}")
+        send("step", what=f"computing the {name}")
         try:
             result = numpy.squeeze(theano.function([], build())())
         except Exception as error:
@@ -61,7 +71,7 @@ def _compute(backend: devices.Backend, tell: Callable[..., bool]) -> List[Findin
             found += [each for each in failures if not each.help or each.help not in cures]
             continue
         if numpy.allclose(result, expected, rtol=1e-2, atol=1e-4, equal_nan=True):
-            tell("right", what=name)
+            send("right", what=name)
         else:
             found.append(_wrong(name, numpy.ravel(result), numpy.ravel(expected), backend))
     return found

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ..findings import Report, errors_in
-from ..render.text import printable
+from ..text import printable
 
 
 def write(stream: Any, words: Any) -> None:

@@ -3,38 +3,39 @@
 import io
 import json
 import os
+import re
+import subprocess
 import sys
 from typing import Any, Dict, List, Optional, Set, Tuple
 
+from .. import allow, settings, text
 from ..findings import alarms_in
-from ..policy import accepted, settings
-from ..render import text
-from ..run import command, guarded_python, supervisor
-from ..run.ledger import Ledger
-from ..run.summary import Summary
-from ..support.compat import shell_quote, utf8
+from ..support import files
 from ..support.files import text_of
-from . import output
+from ..support.python2 import shell_quote, utf8
+from . import guarded_python, output, supervisor
+from .channel import Channel
+from .summary import Summary
 
 
 def execute(arguments: Any, options: settings.Layer) -> int:
     if arguments.html:
         _check_page(arguments.html)
-    program, words = command.resolve(arguments.words), " ".join(map(shell_quote, arguments.words))
+    program, words = _resolve(arguments.words), " ".join(map(shell_quote, arguments.words))
     allow_file, read_from = _allow_file(arguments)
     if arguments.accept:
         options.setdefault("level", "warn")
     settings.use_project_file(read_from)
     summary = Summary(settings.current(options), output.say)
-    run = {"settings": options, "allow_file": read_from, "stop_after": arguments.stop_after, "command": words}
+    run = {"settings": options, "allow_file": read_from, "stop_after": arguments.stop_after}
     status = summary.close(_supervise(program, run, summary, stdout=2 if arguments.json else None))
 
     def accept() -> None:
-        added = accepted.add_to_file(allow_file, alarms_in(summary.findings()))
+        added = allow.add_to_file(allow_file, alarms_in(summary.findings()))
         output.say(f"gpuguard: added {text.count(len(added), 'line')} to {allow_file}")
 
     def write_page() -> None:
-        from ..render import page
+        from ..debug import page
 
         html = utf8(page.page(words, summary.last_line(), summary.reports))
         _check_page(arguments.html)  # the command may have made such a file
@@ -64,7 +65,7 @@ def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout
     awaited: Set[int] = set()
 
     def listen() -> None:
-        for event in ledger.new_events():
+        for event in channel.new_events():
             summary.take(event)
 
     def is_at_work(left: Set[int]) -> bool:
@@ -75,11 +76,11 @@ def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout
         awaited.update(jobs)
         return bool(jobs)
 
-    with Ledger() as ledger:
+    with Channel() as channel:
         environment = {name: value for name, value in os.environ.items() if name != guarded_python.SCRIPT_VARIABLE}
-        environment.update(guarded_python.variables(dict(run, ledger=ledger.path)))
+        environment.update(guarded_python.variables(dict(run, channel=channel.path)))
         watcher = supervisor.Supervisor(
-            f"{guarded_python.VARIABLE}={environment[guarded_python.VARIABLE]}", ledger.path, listen
+            f"{guarded_python.VARIABLE}={environment[guarded_python.VARIABLE]}", channel.path, listen
         )
         status = watcher.run(program, environment, stdout)
         summary.clean_exits.add(watcher.pid)  # its status tells
@@ -93,23 +94,48 @@ def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout
         watcher.let_go()
         listen()
         summary.take_leftovers(left, were_ended=watcher.was_told_to_end)
-        if not ledger.is_whole():
-            summary.fail(f"some reports may be lost, since {ledger.path} was removed or its disk is full")
+        if not channel.is_whole():
+            summary.fail(f"some reports may be lost, since {channel.path} was removed or its disk is full")
     return status
 
 
 def _allow_file(arguments: Any) -> Tuple[str, Optional[str]]:
     """The file that `--accept` adds to, and the one that is read, if there is one."""
-    beside = [accepted.nearest_file(os.path.dirname(word)) for word in arguments.words[:2] if os.path.isfile(word)]
-    found = accepted.find_file() or next(iter(filter(None, beside)), None)
-    path = os.path.abspath(found or accepted.FILE_NAME)
+    beside = [allow.nearest_file(os.path.dirname(word)) for word in arguments.words[:2] if os.path.isfile(word)]
+    found = allow.find_file() or next(iter(filter(None, beside)), None)
+    path = os.path.abspath(found or allow.FILE_NAME)
     return path, path if found and (os.path.exists(path) or not arguments.accept) else None
 
 
 def _check_page(path: str) -> None:
-    from ..render.page import OPENING
+    from ..debug.page import OPENING
 
     if os.path.isdir(path) or not os.access(path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK):
         raise ValueError(f"cannot write {path!r}")
     if os.path.isfile(path) and os.path.getsize(path) and text_of(path, len(OPENING)) != OPENING:
         raise ValueError(f"{path!r} is not a page of gpuguard's, so it is left as it is; give `--html` another name")
+
+
+# The start of a binary, or of a script for another interpreter.
+_NOT_PYTHON = r"\x7fELF|#!(?!.*python)"
+
+
+def _resolve(words: List[str]) -> List[str]:
+    if words in ([], ["-m"]):
+        raise ValueError("name a script, `-m MODULE` or a command to run")
+    first = words[0]
+    if first == "-m" or (os.path.isfile(first) and _is_python(first)):
+        # Not the options that would keep the guard from loading.
+        options = [it for it in vars(subprocess)["_args_from_interpreter_flags"]() if it not in ("-E", "-I", "-S")]
+        return [sys.executable] + options + ["-u"] * getattr(sys.stdout, "write_through", False) + words
+    if files.which(first) and not os.path.dirname(first):
+        return words
+    if not os.path.isfile(first):
+        raise ValueError(f"there is no file or command {first!r}")
+    if not os.access(first, os.X_OK) or not re.match(_NOT_PYTHON, text_of(first, 256)):
+        raise ValueError(f"{first!r} is not Python and cannot run by itself; name its interpreter: `bash {first}`")
+    return [os.path.join(os.curdir, first)] + words[1:]
+
+
+def _is_python(file: str) -> bool:
+    return file.endswith(".py") or not (file.endswith(".sh") or re.match(_NOT_PYTHON, text_of(file, 256)))

@@ -7,16 +7,14 @@ from typing import Any, Dict, List, Set, Tuple
 
 import numpy
 
-from ..backends import devices
-from ..diagnosis import this_process
+from .. import devices, enforcement, settings
 from ..findings import Finding, Report
-from ..graph import observation
+from ..graph import verdicts
 from ..graph.placement import COPY, GPU
 from ..graph.verdicts import Judgement
 from ..graph.walk import Node
-from ..policy import enforcement, settings
 from ..rules import NOTE
-from ..support.patching import Patches
+from ..support.patches import HOOK, Changes, patch
 from . import replay
 
 _SECONDS, _FEWEST_CALLS, _MOST_CALLS = 0.5, 3, 30
@@ -24,11 +22,11 @@ _SECONDS, _FEWEST_CALLS, _MOST_CALLS = 0.5, 3, 30
 SMALL_ARRAY = 10000
 
 
-def measure(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Report:
+def profile_report(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Report:
     backend = devices.started()
     if backend is None:
-        raise enforcement.refusal(Report(this_process.why_on_cpu(), checked=False))
-    judgement = observation.observe(function, backend, settings.current())
+        raise enforcement.refusal(Report(devices.why_on_cpu(), checked=False))
+    judgement = verdicts.observe(function, backend, settings.current())
     cells = [container.storage for container in function.input_storage]
     originals, saved = [cell[0] for cell in cells], replay.snapshot(function)
 
@@ -41,9 +39,9 @@ def measure(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Rep
         return default_timer() - start
 
     try:
-        with Patches() as patches:
-            patches.set(function, "fn", replay.unwatched(function.fn))
-            patches.set(function, "profile", None)
+        with Changes() as changes:
+            changes.set(function, "fn", replay.unwatched(function.fn))
+            changes.set(function, "profile", None)
             call()  # the first one loads kernels
             calls = int(min(_MOST_CALLS, max(_FEWEST_CALLS, _SECONDS / max(call(), 1e-6))))
             wall = float(numpy.median([call() for _ in range(calls)]))
@@ -56,7 +54,7 @@ def measure(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Rep
 
 def _wait(cells: List[List[Any]]) -> None:
     for cell in cells:
-        devices.wait_for_gpu(cell[0])
+        _wait_for_gpu(cell[0])
 
 
 def _by_node(function: Any, call: Any, calls: int) -> Tuple[Dict[Any, float], Dict[Any, float], int]:
@@ -81,18 +79,21 @@ def _by_node(function: Any, call: Any, calls: int) -> Tuple[Dict[Any, float], Di
     with replay.node_by_node(function, weighing):
         call()
     runs, theano = [], sys.modules["theano"]
-    with replay.node_by_node(function, waiting) as machines:
-        was_profiling, theano.config.profile = theano.config.profile, True
-        try:
-            for _ in range(calls + 1):
-                call()
-                profile = _empty_profile(theano.compile.profiling.ProfileStats)
-                for machine in machines:
-                    machine.update_profile(profile)
-                runs.append(profile.apply_time)
-        finally:
-            theano.config.profile = was_profiling
+    with replay.node_by_node(function, waiting) as machines, Changes() as changes:
+        time_each_node.apply(changes)
+        for _ in range(calls + 1):
+            call()
+            profile = _empty_profile(theano.compile.profiling.ProfileStats)
+            for machine in machines:
+                machine.update_profile(profile)
+            runs.append(profile.apply_time)
     return {node: float(numpy.median([run[node] for run in runs[1:]])) for node in runs[0]}, sizes, largest[0]
+
+
+@patch("theano:config", "during `profile`", HOOK)
+def time_each_node(changes: Changes, config: Any) -> None:
+    """Theano's `profile` flag is on, so that its virtual machine times each node."""
+    changes.set_flag(config, "profile", True)
 
 
 def _empty_profile(kind: Any) -> Any:
@@ -144,3 +145,11 @@ def _with_copies(nodes: List[Node], place: Dict[Node, str]) -> List[Node]:
         for node, where in place.items()
         if where == COPY and node not in inside and (node.outputs[0] in operands or node.inputs[0].owner in inside)
     ]
+
+
+def _wait_for_gpu(value: Any) -> None:
+    """Return once the GPU has produced this value."""
+    if type(value).__name__ == "CudaNdarray":
+        sys.modules["theano.sandbox.cuda"].cuda_ndarray.cuda_ndarray.synchronize()
+    elif hasattr(value, "sync"):
+        value.sync()

@@ -5,17 +5,17 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Set
 
 import numpy
 
-from ..backends import compiler_turns, devices, graphs, passes
+from .. import devices, enforcement, extras
 from ..findings import Finding, Report
-from ..graph import source_lines
-from ..graph.origins import Origin
+from ..graph import source_lines, walk
 from ..graph.placement import COPIES
+from ..graph.source_lines import Origin
 from ..graph.walk import Node, in_order, rebuilt
-from ..policy import enforcement
-from ..policy.settings import Settings
 from ..rules import ERROR
+from ..settings import Settings
+from ..support import Function, patches
 from . import replay
-from .finite import all_finite
+from .gpu_arrays import all_finite
 
 _MODEL = "keep that op's operands in range (clip them, or add an epsilon), or lower the learning rate"
 
@@ -25,7 +25,15 @@ class _Culprit(NamedTuple):
     bad_input: Any  # the input that held one already, or None
 
 
-def watch(function: Any, origin: Origin, options: Settings) -> None:
+def _watch_if_asked(options: Settings, function: Function, is_librarys_eval: bool) -> None:
+    if options.nans and options.level != "off" and not hasattr(function.maker.linker, "refusal"):
+        _watch(function, source_lines.origin_of(function), options)
+
+
+extras.listen(extras.COMPILED, _watch_if_asked)
+
+
+def _watch(function: Function, origin: Origin, options: Settings) -> None:
     returned = function.output_storage[: len(function.maker.outputs)]
     updated = [cell for spec, cell in zip(function.maker.inputs, function.input_storage) if spec.update is not None]
     progress = {"calls": 0, "has_warned": False}
@@ -134,7 +142,7 @@ def _search(function: Any) -> Optional[_Culprit]:
 
     seen: Set[Any] = set()
     with replay.node_by_node(function, check) as machines:
-        for inner in {graphs.inner_function(node.op) for machine in machines for node in machine.nodes} - {None}:
+        for inner in {walk.inner_function(node.op) for machine in machines for node in machine.nodes} - {None}:
             inner.fn = after_inner_call(inner.fn, inner.maker.fgraph)
         for variable, container in zip(function.maker.fgraph.inputs, function.input_storage):
             bad[variable] = not all_finite([container.storage[0]])
@@ -149,7 +157,7 @@ def _walk_back(fgraph: Any, bad: Dict[Any, bool], inside: Dict[Any, _Culprit]) -
         if reached.intersection(node.outputs):
             carried = [variable for variable in node.inputs if bad.get(variable) and not hasattr(variable, "data")]
             reached.update(carried)
-            inner = graphs.inner_function(node.op)
+            inner = walk.inner_function(node.op)
             within = inside.get(inner.maker.fgraph) if inner else None
             if not carried:
                 culprit = within if within and within.node is not None else _Culprit(node, None)
@@ -162,23 +170,23 @@ def _search_on_cpu(function: Any, origin: Origin) -> Optional[_Culprit]:
     on_host = {
         spec.variable: theano.tensor.TensorType(spec.variable.dtype, spec.variable.broadcastable)()
         for spec in source.inputs
-        if graphs.is_gpu_type(spec.variable.type)
+        if walk.is_gpu_type(spec.variable.type)
     }
     results = [spec.variable for spec in source.outputs] + [
         spec.update for spec in source.inputs if spec.update is not None
     ]
     on_host = rebuilt(results, on_host, skipped=COPIES)
     mode = theano.compile.mode.get_mode(source.mode).excluding("fusion", "inplace")
-    with compiler_turns.own_compile() as patches:
-        passes.select(patches, on_gpu=False)
+    with patches.own_compile() as changes:
+        replay.select_passes.apply(changes, on_gpu=False)
         inputs = [theano.In(on_host.get(spec.variable, spec.variable)) for spec in source.inputs]
         maker = theano.FunctionMaker(
             inputs, [on_host.get(each, each) for each in results], mode, on_unused_input="ignore"
         )
-        if graphs.has_gpu_variables(maker.fgraph):
+        if walk.has_gpu_variables(maker.fgraph):
             raise NotImplementedError("the graph holds GPU ops that were built by name")
         twin = maker.create()
     for spec, container, original in zip(source.inputs, twin.input_storage, function.input_storage):
         value = original.storage[0]
-        container.storage[0] = numpy.array(value) if graphs.is_gpu_type(spec.variable.type) else replay.duplicate(value)
+        container.storage[0] = numpy.array(value) if walk.is_gpu_type(spec.variable.type) else replay.duplicate(value)
     return _search(twin)

@@ -5,11 +5,18 @@ import copy
 import sys
 from typing import Any, Callable, Iterator, List, Tuple
 
-from ..backends import compiler_turns, graphs
-from ..support.patching import Patches
-from . import kernels
+from ..devices import is_tagged
+from ..graph import walk
+from ..support import patches
+from ..support.patches import MOCK, Changes, patch
+from . import gpu_arrays
 
 Snapshot = List[Tuple[List[Any], Any]]
+
+# The passes that each backend's `use()` tags to move work to the GPU, and with which tags.
+_NEW = [("gpuarray_opt", "fast_run"), ("gpuarray_opt", "fast_compile"), ("gpua_scanOp_make_inplace", "fast_run")]
+_OLD = [("gpu_opt", "fast_run"), ("gpu_opt", "fast_compile"), ("gpu_after_fusion", "fast_run")]
+_OLD += [("gpu_scanOp_make_inplace", "fast_run")]
 
 
 class Watched:
@@ -48,11 +55,11 @@ def refresh(saved: Snapshot) -> None:
     """Take the snapshot again, into the GPU memory that it already holds."""
     pairs = []
     for index, (cell, spare) in enumerate(saved):
-        if kernels.fits(cell[0], spare):
+        if gpu_arrays.fits(cell[0], spare):
             pairs.append((cell[0], spare))
         else:
             saved[index] = (cell, duplicate(cell[0]))
-    kernels.copy(pairs)
+    gpu_arrays.copy(pairs)
 
 
 def restore(saved: Snapshot) -> None:
@@ -61,7 +68,7 @@ def restore(saved: Snapshot) -> None:
 
 
 def duplicate(value: Any) -> Any:
-    if kernels.is_gpu_array(value):
+    if gpu_arrays.is_gpu_array(value):
         return value.copy("A")  # in its own order, which is a plain copy of memory
     return value.copy() if hasattr(value, "shape") else copy.deepcopy(value)
 
@@ -70,13 +77,13 @@ def duplicate(value: Any) -> Any:
 def node_by_node(function: Any, around: Callable[[Any, Any], Any]) -> Iterator[List[Any]]:
     """In the block, every node runs as `around(node, thunk)`, in inner functions too. Yields the virtual machines."""
     machines: List[Any] = []
-    with Patches() as patches:
-        with compiler_turns.own_compile():
-            _instrument(function, around, patches, machines)
+    with Changes() as changes:
+        with patches.own_compile():
+            _instrument(function, around, changes, machines)
         yield machines
 
 
-def _instrument(function: Any, around: Callable[[Any, Any], Any], patches: Patches, machines: List[Any]) -> None:
+def _instrument(function: Any, around: Callable[[Any, Any], Any], changes: Changes, machines: List[Any]) -> None:
     theano, fgraph = sys.modules["theano"], function.maker.fgraph
     # A callback selects the machine that is written in Python, whose thunks can be wrapped.
     linker = theano.gof.vm.VM_Linker(use_cloop=False, callback=lambda **unused: None).accept(fgraph)
@@ -86,10 +93,10 @@ def _instrument(function: Any, around: Callable[[Any, Any], Any], patches: Patch
     )[0]
     machine.thunks[:] = [_Thunk(node, thunk, around) for node, thunk in zip(machine.nodes, machine.thunks)]
     machines.append(machine)
-    patches.set(function, "fn", machine)
-    for inner in {graphs.inner_function(node.op) for node in machine.nodes} - {None}:
+    changes.set(function, "fn", machine)
+    for inner in {walk.inner_function(node.op) for node in machine.nodes} - {None}:
         if inner.fn not in machines:
-            _instrument(inner, around, patches, machines)
+            _instrument(inner, around, changes, machines)
 
 
 class _Thunk:
@@ -101,3 +108,13 @@ class _Thunk:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._thunk, name)
+
+
+@patch("theano.compile:optdb", "during a prediction, and a NaN's replay on the CPU", MOCK)
+def select_passes(changes: Changes, database: Any, on_gpu: bool) -> None:
+    """The standard modes select the new backend's passes, or no backend's."""
+    for name, tag in _NEW + _OLD:
+        wanted = on_gpu and (name, tag) in _NEW
+        if name in database._names and is_tagged(name, tag) != wanted:
+            (database.add_tags if wanted else database.remove_tags)(name, tag)
+            changes.on_undo(database.remove_tags if wanted else database.add_tags, name, tag)

@@ -1,36 +1,51 @@
-"""Why an op is on the host, and the cure: the first row of the table that fits."""
+"""Why an op is on the host, and the cure. The first row of the table that fits is taken."""
 
-import sys
+import itertools
 from typing import Any, Callable, List, Optional, Tuple
 
-from ..backends import passes
-from ..backends.devices import OLD
-from ..policy.settings import Settings
-from . import indexing_advice
-from .placement import ARGMAX, LOOPS, MOVABLE, PICKS, PRODUCTS
-from .walk import Node
+from .. import devices, extras
+from ..devices import OLD
+from .placement import ARGMAX, LOOPS, MOVABLE, PICKS, PRODUCTS, Target
+from .walk import Node, Variable
+
+_INDEXING_OPS = LOOPS | set(PICKS)
+
+_ANY_SHAPE = (
+    "bring the indexed axes to the front with `dimshuffle`, `reshape` to a matrix with one row for each position on "
+    "them, and index that with one computed vector"
+)
+_ONE_HOT = "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; otherwise "
+_TWO_AXES = "give the value two axes, with `T.shape_padleft`"
+# These hold for indices of any rank, since Theano has flattened a lone one by now.
+_COMPUTED = "compute the index: `x[i + 0]`"
+_ONE = "for `x[i]`, with that axis first, write `x.reshape((x.shape[0], -1))[i + 0].reshape(x[i].shape)`"
+_TWO = (  # the range checks `j`, and counts a negative one from the end
+    "for `x[i, j]`, write "
+    "`x.reshape((x.shape[0] * x.shape[1], -1))[i * x.shape[1] + T.arange(x.shape[1])[j]].reshape(x[i, j].shape)`"
+)
+_TO_CHANGE = "; to change `x`, change those rows of the matrix, and reshape it to `x.shape`"
 
 
-class Target:
-    """What a graph was compiled for."""
+def _has_one_array(node: Node) -> bool:
+    return sum(not index.is_scalar for index in _indices(node)) == 1
 
-    def __init__(
-        self,
-        backend: str,
-        device: str,
-        cudnn: bool,
-        predicted: bool = False,
-        opencl: bool = False,
-        fastmath: bool = False,
-    ) -> None:
-        self.backend, self.device, self.cudnn = backend, device, cudnn
-        self.predicted, self.opencl, self.fastmath = predicted, opencl, fastmath
-        self.runs_c, self.has_gpu_passes = True, True  # of its linker and its optimizer
-        self.offers_moves = self.is_deterministic = False
 
-    def follow(self, options: Settings) -> None:
-        self.offers_moves = self.backend != OLD and passes.are_newest() and not options.move
-        self.is_deterministic = getattr(sys.modules["theano"].config, "deterministic", "default") != "default"
+def _indexing_cure(node: Node) -> str:
+    indices, axes = _indices(node), node.inputs[0].ndim
+    if not all(index.ndim for index in indices) or len(indices) > 2:
+        return _ANY_SHAPE + _TO_CHANGE
+    if len(indices) == 2:
+        is_one_hot = axes == 2 and getattr(node.source.op, "set_instead_of_inc", False)
+        return _ONE_HOT * is_one_hot + _TWO + _TO_CHANGE
+    if axes != 2:
+        return _ONE + _TO_CHANGE
+    if node.kind not in LOOPS:
+        return _COMPUTED
+    return _TWO_AXES if node.inputs[1].ndim < 2 else "make the array `int32`"
+
+
+def _indices(node: Node) -> List[Variable]:
+    return node.inputs[PICKS.get(node.kind, 2) :]
 
 
 class _Case:
@@ -52,7 +67,7 @@ class _Case:
         self.axes = (
             "" if axis is None or node.outputs[0].is_scalar else str(list(axis) if isinstance(axis, tuple) else axis)
         )
-        self.indexing = indexing_advice.cure(node) if node.kind in indexing_advice.OPS else ""
+        self.indexing = _indexing_cure(node) if node.kind in _INDEXING_OPS else ""
 
     def draws(self, *laws: str) -> bool:
         """Of one trial, where it has trials."""
@@ -64,24 +79,6 @@ class _Case:
     def _is_one(variable: Any) -> bool:
         return getattr(getattr(variable, "data", None), "tolist", list)() == 1
 
-
-NO_GPU_PASSES = (
-    "its optimizer does not run the passes that move work to the GPU",
-    "use `optimizer=fast_run` or `fast_compile`, and exclude neither `gpuarray` nor `gpu`",
-)
-PYTHON_LINKER = (
-    "`mode=FAST_COMPILE` and `linker=py` run ops in Python, and most GPU ops exist only in C",
-    'use `mode=theano.Mode(linker="cvm", optimizer="fast_compile")`',
-)
-HOST_PARAMETER = (
-    'it was made for the CPU (`T._shared`, `target="cpu"`), or before the GPU was started',
-    "make it with `theano.shared(value)`, after the GPU has started",
-)
-ROUND_TRIP = (
-    "Theano gives this op its arguments on the host, and takes its results there",
-    "for an `OpFromGraph`, pass `inline=True`",
-)
-OTHER_NUMBERS = "it keeps its distribution, but draws other numbers than NumPy"
 
 _OUTSIDE = "apply it with NumPy, to the input before the call or to the result after it"
 _WITH_NUMPY = "`shared_randomstreams.RandomStreams` draws with NumPy"
@@ -139,7 +136,7 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (["ConvOp"], lambda it: not it.is_old,
      "`theano.tensor.nnet.conv.conv2d` is the legacy convolution, which the new backend refuses",
      "use `theano.tensor.nnet.conv2d`"),
-    (["Argmax"], lambda it: it.is_old or not passes.are_newest(),
+    (["Argmax"], lambda it: it.is_old or not devices.is_theano_1(),
      "`argmax` has no GPU form before Theano 1.0", "{rewrite}"),
     (_NEEDS_CUDNN, lambda it: it.target.opencl, "{part} has no GPU form on OpenCL", "{rewrite}"),
     (_NEEDS_CUDNN, lambda it: it.lacks_cudnn and it.is_old, "on the old backend, {part} needs cuDNN 5", "{rewrite}"),
@@ -153,7 +150,7 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (_NEEDS_LIBRARY, None, "the GPU form of {op} needs {library}", _OUTSIDE),
     (_ANY_OP, lambda it: it.package.endswith("linalg"), "Theano leaves this linear algebra to LAPACK, on the host",
      _OUTSIDE + "; in mid-graph, accept it, which costs little for a small matrix"),
-    (PICKS, lambda it: indexing_advice.has_one_array(it.node),
+    (PICKS, lambda it: _has_one_array(it.node),
      "an index that is a shared variable on the GPU, or stands beside a slice, builds an op that assigns on the CPU",
      "{indexing}"),
     (PICKS, None, "Theano keeps assignment through several index arrays on the CPU, and so the gradient of picking",
@@ -170,7 +167,7 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
      'cast the array that is not float32 where it enters: `mask.astype("float32")`'),
     (PRODUCTS, lambda it: not it.floats,
      "the GPU multiplies float matrices only", 'cast both operands with `.astype("float32")`' + _IF_EXACT),
-    (["Sum", "Prod", "CAReduce"], lambda it: not it.target.opencl and _alternates(it.node),
+    (["Sum", "Prod", "CAReduce"], lambda it: not it.target.opencl and has_no_kernel(it.node.source),
      "the GPU has no kernel for reducing axes {axes}, between which others are kept",
      "move those to the end with `dimshuffle`, and `flatten` them into one; for the gradient of a bias, "
      "`T.unbroadcast` the axes of length 1 in what it is added to"),
@@ -188,17 +185,17 @@ def on(node: Node, target: Target) -> Tuple[str, str]:
     case = _Case(node, target)
     rows = (row for row in _TABLE if (row[0] is _ANY_OP or case.op in row[0]) and (row[1] is None or row[1](case)))
     _, _, why, cure = next(rows)
-    offer = "run with `--move` (`move=True`), or " if target.offers_moves and _can_move(node, target) else ""
+    can_move = target.offers_moves and extras.has("can_move") and extras.call("can_move", node.source, target)
+    offer = "run with `--move` (`move=True`), or " if can_move else ""
     return why.format(**vars(case)), offer + cure.format(**vars(case))
 
 
-def _alternates(node: Node) -> bool:
-    from ..moves import reductions
+def reduced_axes(node: Any) -> List[int]:
+    ndim = node.inputs[0].ndim
+    return list(range(ndim)) if node.op.axis is None else [axis % ndim for axis in node.op.axis]
 
-    return reductions.has_no_kernel(node.source)
 
-
-def _can_move(node: Node, target: Target) -> bool:
-    from ..moves import table
-
-    return table.replacements(node.kind, node.source, target) is not None
+def has_no_kernel(node: Any) -> bool:
+    """Of the ways in which four or more runs of axes can be kept and reduced in turn, CUDA's op has one."""
+    runs = [key for key, _ in itertools.groupby(axis in reduced_axes(node) for axis in range(node.inputs[0].ndim))]
+    return len(runs) > 3 and runs != [False, True, False, True]

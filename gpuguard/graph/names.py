@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any, List
 
-from ..support.compat import utf8
+from ..support.python2 import utf8
 from .placement import COPIES
 from .walk import Node, in_order
 

@@ -1,25 +1,31 @@
-"""Keep, and find, the user's line behind each node.
+"""Keep, and find, the user's line behind each node and each function.
 
 Theano records a short stack on each variable. Three things lose the user's line: a library's frames fill the stack,
 a gradient is built far from its forward op, and an optimisation replaces the variable. `keep_traces` mends all three.
 """
 
 import os
+import re
 import sys
+import weakref
 from collections import deque
-from typing import Any, Callable, List, Optional
+from typing import Any, Callable, List, NamedTuple, Optional
 
+from ..settings import Settings
 from ..support import frames
 from ..support.frames import Place
-from ..support.patching import wrap
+from ..support.patches import HOOK, THEANO_IMPORTED, Changes, patch
+from ..text import short_path
 
 _MOST_NEIGHBOURS = 200
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def keep_traces(theano: Any) -> None:
-    wrap(theano.gof.utils, "simple_extract_stack", _stack_with_users_line)
-    wrap(theano.gof.FunctionGraph, "replace", _replace_keeping_trace)
+@patch("theano.gof:utils,FunctionGraph", THEANO_IMPORTED, HOOK)
+def keep_traces(changes: Changes, utils: Any, graph_class: Any) -> None:
+    """Each variable keeps the user's line that built it. Libraries, gradients and optimisations would lose it."""
+    changes.wrap(utils, "simple_extract_stack", _stack_with_users_line)
+    changes.wrap(graph_class, "replace", _replace_keeping_trace)
 
 
 def _stacks(variable: Any) -> List[Any]:
@@ -110,3 +116,52 @@ def of_node(node: Any) -> Optional[Place]:
                 is_copy = type(variable.owner.op).__name__ == "HostFromGpu" and variable is node.inputs[-1]
                 (pending.appendleft if is_copy else pending.append)(variable.owner)
     return None
+
+
+class Source(NamedTuple):
+    """A function's graph before it was optimised."""
+
+    inputs: List[Any]
+    outputs: List[Any]
+    mode: Any
+
+
+def source_of(inputs: List[Any], outputs: Any, mode: Any) -> Source:
+    """From the arguments of a `FunctionMaker`, whose outputs may also be None, or one alone."""
+    return Source(inputs, [] if outputs is None else outputs if isinstance(outputs, list) else [outputs], mode)
+
+
+class Origin(NamedTuple):
+    name: str
+    place: Optional[Place]
+    source: Source
+    predicted_with: Optional[Settings]
+
+
+# Kept beside the functions, not on them, so that their pickles never need gpuguard.
+_origins: Any = weakref.WeakKeyDictionary()
+
+
+def record_origin(function: Any, origin: Origin) -> None:
+    _origins[function] = origin
+
+
+def origin_of(function: Any) -> Origin:
+    source = Source(function.maker.inputs, function.maker.outputs, function.maker.mode)
+    return _origins.get(function) or Origin(_name_of(function.name, None), None, source, None)
+
+
+def origin_here(name: Optional[str], source: Source, predicted_with: Optional[Settings] = None) -> Origin:
+    """Make the origin of a function that the user's current line compiles."""
+    place = frames.caller()
+    return Origin(_name_of(name, place), place, source, predicted_with)
+
+
+def _name_of(given: Optional[str], place: Optional[Place]) -> str:
+    """The name that the user gave, else the one assigned on that line, else the line."""
+    if given and not re.search(r":\d+( copy)?$", given):
+        return given
+    if place is None:
+        return given or "function"
+    assigned = re.match(r"([\w.]+)\s*=\s*[\w.]*function\(", place.source)
+    return assigned.group(1) if assigned else f"{short_path(place.file)}:{place.line}"

@@ -1,21 +1,40 @@
-"""Turn a graph's placement into findings."""
+"""The third step of the guard: judge the placement of a graph, and say what is wrong as findings."""
 
 from collections import OrderedDict
 from typing import Any, Dict, Iterable, List, Optional, Tuple
 
-from ..backends.devices import FASTMATH_POW, OLD
+from .. import allow, devices, enforcement
+from ..devices import FASTMATH_POW, OLD
+from ..enforcement import Acceptance
 from ..findings import Finding, Report, root_cause_first
-from ..policy import accepted
-from ..policy.enforcement import Acceptance
-from ..render.text import short_path
+from ..machine import cudnn
 from ..rules import ERROR, NOTE, WARNING
+from ..settings import Settings
+from ..support import Function, patches
 from ..support.frames import Place
-from . import advice, names, neighbours, source_lines
-from .advice import Target
-from .origins import Origin
-from .placement import GPU, LOOPS, Placement, Stretch
-from .walk import Node, scalar_nodes
+from ..text import short_path
+from . import source_lines
+from .placement import GPU, LOOPS, Placement, Stretch, Target
+from .source_lines import Origin
+from .walk import Node, runs_c, scalar_nodes, walk, without_collections
 
+_NO_GPU_PASSES = (
+    "its optimizer does not run the passes that move work to the GPU",
+    "use `optimizer=fast_run` or `fast_compile`, and exclude neither `gpuarray` nor `gpu`",
+)
+_PYTHON_LINKER = (
+    "`mode=FAST_COMPILE` and `linker=py` run ops in Python, and most GPU ops exist only in C",
+    'use `mode=theano.Mode(linker="cvm", optimizer="fast_compile")`',
+)
+_HOST_PARAMETER = (
+    'it was made for the CPU (`T._shared`, `target="cpu"`), or before the GPU was started',
+    "make it with `theano.shared(value)`, after the GPU has started",
+)
+_ROUND_TRIP = (
+    "Theano gives this op its arguments on the host, and takes its results there",
+    "for an `OpFromGraph`, pass `inline=True`",
+)
+_OTHER_NUMBERS = "it keeps its distribution, but draws other numbers than NumPy"
 # These have a `perform` that only raises.
 _C_ONLY = ("GpuCAReduceCuda", "GpuAdvancedSubtensor1")
 _REDUCTIONS = {"add": "Sum", "mul": "Prod", "maximum": "Max", "minimum": "Min"}
@@ -40,7 +59,11 @@ class Judgement:
             self._judge_linker(on_gpu)
         if target.backend == OLD and target.fastmath:
             self._judge_fastmath(on_gpu)
-        neighbours.attach(self.nodes_of, self.placement.place)
+        self._judge_missing_repairs()
+        if self.nodes_of:  # a clean graph loads neither this nor the advice
+            from . import neighbours
+
+            neighbours.attach(self.nodes_of, self.placement.place)
 
         found = root_cause_first(self.nodes_of)
         self.report = Report(found, predicted=target.predicted, function=origin.name, device=target.device)
@@ -52,9 +75,11 @@ class Judgement:
 
     def _site(self, place: Optional[Place]) -> Place:
         """The place as an entry names it. Where there is no source, as under `python -c`, the graph stands for it."""
-        if place and accepted.code(place.source):
+        if place and allow.code(place.source):
             return place
         if self._source and not self._fingerprint:
+            from . import names
+
             results = [spec.variable for spec in self._source.outputs] + [spec.update for spec in self._source.inputs]
             self._fingerprint = names.fingerprint([each for each in results if each is not None])
         file, line, _ = place or ("<unknown>", 0, "")
@@ -62,8 +87,11 @@ class Judgement:
 
     def _add(self, finding: Finding, nodes: List[Node], place: Optional[Place]) -> None:
         """A finding that its rule accepts. Slow ops are of many kinds, so each is also accepted by its name."""
+        from . import names
+
         site, name = self._site(place), names.full(nodes[0]) if finding.rule == "slow-gpu-op" else finding.rule
-        if not self._is_accepted([finding.rule, finding.op, name], site):
+        ops = [] if finding.rule == "unrepaired" else [finding.op]  # accepting a fallback accepts no wrong number
+        if not self._is_accepted([finding.rule, name] + ops, site):
             finding.file, finding.line, finding.source = place or (None, None, None)
             finding.accept = [] if finding.severity == NOTE else [name]
             finding._sites = [(site.file, finding.rule, site.source)]
@@ -81,6 +109,8 @@ class Judgement:
             self._judge_stretch(everything, "cpu-function")
 
     def _judge_stretch(self, stretch: Stretch, rule: str) -> None:
+        from . import names
+
         soft = self.placement.label_work
         places = {node: self._place(node) for node in stretch.causes}
         sites = {node: self._site(places[node]) for node in stretch.causes}
@@ -99,7 +129,7 @@ class Judgement:
             message += f", with {len(stretch.nodes) - 1} more: {', '.join(others)}"
         if rule == "cpu-function":
             message = "nothing in this function runs on the GPU: " + message
-        texts = self._advice(remaining, places) if self._target.has_gpu_passes else advice.NO_GPU_PASSES
+        texts = self._advice(remaining, places) if self._target.has_gpu_passes else _NO_GPU_PASSES
         rule, severity = ("label-op", WARNING) if first in soft else (rule, ERROR)
         accept = _distinct(map(names.full, remaining))
         finding = Finding(rule, severity, message, *texts, op=first.op, ops=ops, at=places[first], accept=accept)
@@ -108,12 +138,14 @@ class Judgement:
 
     def _advice(self, nodes: List[Node], places: Dict[Node, Optional[Place]]) -> Tuple[str, str]:
         """The first cause's reason and cure, then those of any other cause in the stretch, with its line."""
+        from . import advice
+
         distinct: Dict[Tuple[str, str], Node] = OrderedDict()
         for node in nodes:
             distinct.setdefault(advice.on(node, self._target), node)
         whys, helps = [], []
         for (why, cure), node in distinct.items():
-            place = places[node]
+            place = places.get(node)
             where = f" at {short_path(place.file)}:{place.line}" if place else ""
             label = "" if node is nodes[0] else f"{node.op}{where}: "
             whys.append(label + why)
@@ -125,25 +157,34 @@ class Judgement:
             name = f"the shared variable `{variable.source.name}`" if variable.source.name else "a shared variable"
             message = f"{name} lives on the host, and is copied to the GPU on every call"
             place = source_lines.of_first_use(variable.source) or self._place(copy)
-            self._add(Finding("host-parameter", WARNING, message, *advice.HOST_PARAMETER), [copy], place)
+            self._add(Finding("host-parameter", WARNING, message, *_HOST_PARAMETER), [copy], place)
         for node in self.placement.round_trips:
             message = f"{node.op} computes on the GPU, but its data goes through the host"
-            self._add(Finding("host-copy", NOTE, message, *advice.ROUND_TRIP, op=node.op), [node], self._place(node))
+            self._add(Finding("host-copy", NOTE, message, *_ROUND_TRIP, op=node.op), [node], self._place(node))
 
     def _judge_slow_ops(self) -> None:
         for node in self.placement.slow_ops:
             message = f"{node.op} " + ("loops over its indices" if node.kind in LOOPS else "reads its mask")
             severity = NOTE if node.kind in LOOPS and self._target.is_deterministic else WARNING  # it was asked for
-            finding = Finding(
-                "slow-gpu-op", severity, message + " on the host", *advice.on(node, self._target), op=node.op
-            )
+            finding = Finding("slow-gpu-op", severity, message + " on the host", *self._advice([node], {}), op=node.op)
             self._add(finding, [node], self._place(node))
+
+    def _judge_missing_repairs(self) -> None:
+        for patch in [each for each in patches.registry if each.failure and each.kind == patches.WRONG_NUMBER]:
+            classes = (
+                (node, {each.__name__ for each in type(node.source.op).__mro__}) for node in self.placement.place
+            )
+            for node in [node for node, names in classes if names & patch.ops][:1]:
+                finding = devices.unrepaired(patch, ERROR)
+                finding.message, finding.op = f"{node.op} may give wrong numbers: {finding.message}", node.op
+                finding.ops = [node.op]
+                self._add(finding, [node], self._place(node))
 
     def _note_moves(self, nodes: List[Node]) -> None:
         firsts = nodes[:1] + [node.inner[0] for node in self.placement.place if node.inner]
         moves = [move for node in firsts for move in getattr(getattr(node.source, "fgraph", None), "moved_ops", ())]
         for op, name, place in OrderedDict.fromkeys(moves):
-            why = advice.OTHER_NUMBERS if op == "RandomFunction" else ""
+            why = _OTHER_NUMBERS if op == "RandomFunction" else ""
             finding = Finding(
                 "moved", NOTE, f"{name} was rewritten for the GPU", why, op=op, at=place or self._compiled_at
             )
@@ -153,7 +194,7 @@ class Judgement:
         for node in [node for node in on_gpu if node.inner is None and not _runs_in_python(node)][:1]:
             message = f"its linker cannot run {node.op}, so every call would fail"
             place = self._compiled_at or self._place(node)
-            self._add(Finding("python-linker", ERROR, message, *advice.PYTHON_LINKER), [], place)
+            self._add(Finding("python-linker", ERROR, message, *_PYTHON_LINKER), [], place)
 
     def _judge_fastmath(self, on_gpu: List[Node]) -> None:
         message = "`pow` on the GPU gives NaN if its base is negative"
@@ -161,6 +202,19 @@ class Judgement:
             if "Pow" in node.scalar_ops and _may_have_negative_base(node.source):
                 finding = Finding("fastmath-pow", WARNING, message, *FASTMATH_POW, op=node.op)
                 self._add(finding, [node], self._place(node))
+
+
+def observe(function: Function, backend: devices.Backend, options: Settings) -> Judgement:
+    """Judge a function as it was really compiled, on the device."""
+    maker, is_opencl = function.maker, "opencl" in backend.device
+    device, has_cudnn = f"{backend.device}, {backend.model}", bool(cudnn.loaded()) and not is_opencl
+    with without_collections():
+        nodes = walk(maker.fgraph)
+        moved = any(output.on_gpu and node.op != "GpuFromHost" for node in nodes for output in node.outputs)
+        target = Target(backend.name, device, cudnn=has_cudnn, opencl=is_opencl, fastmath=devices.uses_fastmath())
+        target.runs_c, target.has_gpu_passes = runs_c(maker.linker), moved or devices.has_gpu_passes(maker.mode)
+        target.follow(options)
+        return Judgement(nodes, target, enforcement.acceptance(options), source_lines.origin_of(function))
 
 
 def _names(node: Node) -> List[str]:

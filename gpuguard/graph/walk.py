@@ -1,12 +1,11 @@
-"""Turn a Theano graph, inner graphs included, into the plain nodes that are judged."""
+"""The second step of the guard: turn a compiled graph, inner graphs included, into plain nodes."""
 
 import contextlib
 import gc
 import re
 from typing import Any, Callable, Container, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
-from ..backends import graphs
-from ..support.compat import STRING_TYPES
+from ..support.python2 import STRING_TYPES
 
 INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
 
@@ -22,7 +21,7 @@ class Variable:
     def __init__(self, source: Any) -> None:
         type_name, dtype = type(source.type).__name__, getattr(source.type, "dtype", "")
         dtype = dtype if isinstance(dtype, STRING_TYPES) else ""  # a typed list gives its items' type
-        self.source, self.dtype, self.on_gpu = source, dtype, type_name in graphs.GPU_TYPES
+        self.source, self.dtype, self.on_gpu = source, dtype, type_name in GPU_TYPES
         if source.owner:
             self.origin = COMPUTED
         else:
@@ -38,7 +37,7 @@ class Variable:
     @property
     def is_few(self) -> bool:
         """A scalar, or a few constant weights or thresholds, which are no more array data than scalars are."""
-        return self.is_scalar or (self.origin == CONSTANT and self.size <= graphs.FEW)
+        return self.is_scalar or (self.origin == CONSTANT and self.size <= FEW)
 
     @property
     def ndim(self) -> int:
@@ -59,7 +58,7 @@ class Node:
 
     def __init__(self, source: Any, inputs: List[Variable], outputs: List[Variable]) -> None:
         self.op, self.inputs, self.outputs, self.source = type(source.op).__name__, inputs, outputs, source
-        self.kind = graphs.kind_of(source.op)  # `op` names it to the user, and this is what it is
+        self.kind = kind_of(source.op)  # `op` names it to the user, and this is what it is
         scalar_op = getattr(source.op, "scalar_op", None)
         self.scalar_ops = _NONE if scalar_op is None else _scalar_names(scalar_op)
         self.inner: Optional[List[Node]] = None
@@ -81,7 +80,7 @@ class Node:
 
 
 def linked_inner_graph(op: Any) -> Any:
-    function = graphs.inner_function(op)
+    function = inner_function(op)
     return function and function.maker.fgraph
 
 
@@ -135,10 +134,10 @@ def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, V
         inner = inner_graph(op)
         if inner is not None:
             inside: Dict[Any, Variable] = {}
-            node.inner, node.is_loop = _walk(inner, inner_graph, inside), graphs.is_loop(op)
+            node.inner, node.is_loop = _walk(inner, inner_graph, inside), is_loop(op)
             node.arguments = [
                 (inside[each], node.inputs[index])
-                for each, index in zip(inner.inputs, graphs.inner_arguments(op, len(inner.inputs)))
+                for each, index in zip(inner.inputs, inner_arguments(op, len(inner.inputs)))
                 if each in inside and index is not None and index < len(node.inputs)
             ]
         nodes.append(node)
@@ -171,3 +170,57 @@ def in_order(outputs: List[Any], inputs: Container[Any] = ()) -> List[Any]:
             done[node] = True
             order.append(node)
     return order
+
+
+GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
+FEW = 16  # items of a constant, which then count as scalars
+_COMPUTING = {"perform", "c_code", "make_thunk", "impl"}
+_kinds: Dict[type, str] = {}
+
+
+def kind_of(op: Any) -> str:
+    """The name of its class, if Theano's code computes it. Another op may bear the same name, and do anything."""
+    if type(op) not in _kinds:
+        others = [each for each in type(op).__mro__ if not each.__module__.startswith("theano.")]
+        _kinds[type(op)] = "" if any(_COMPUTING & set(vars(each)) for each in others) else type(op).__name__
+    return _kinds[type(op)]
+
+
+def is_gpu_type(variable_type: Any) -> bool:
+    return type(variable_type).__name__ in GPU_TYPES
+
+
+def has_gpu_variables(fgraph: Any) -> bool:
+    return any(is_gpu_type(variable.type) for variable in fgraph.variables)
+
+
+def inner_function(op: Any) -> Any:
+    """The function that a scan or an `OpFromGraph` calls, once the outer function is linked."""
+    function = getattr(op, "fn", None)
+    return function if hasattr(function, "maker") else None
+
+
+def inner_source(op: Any) -> Optional[Tuple[List[Any], List[Any], Any]]:
+    """The inputs, outputs and mode that the inner function will be compiled from."""
+    if hasattr(op, "mode_instance"):
+        return op.inputs, op.outputs, op.mode_instance
+    if hasattr(op, "local_outputs"):
+        return op.local_inputs, op.local_outputs, op.kwargs.get("mode")
+    return None
+
+
+def is_loop(op: Any) -> bool:
+    return hasattr(op, "n_seqs")
+
+
+def inner_arguments(op: Any, count: int) -> List[Optional[int]]:
+    """For each inner input, the index of the outer input that it always comes from."""
+    if not is_loop(op):
+        return list(range(count))
+    outer = op.var_mappings["outer_inp_from_inner_inp"]
+    states = range(op.n_seqs, count - len(op.inner_non_seqs(op.inputs)))
+    return [None if index in states else outer[index] for index in range(count)]
+
+
+def runs_c(linker: Any) -> bool:
+    return type(linker).__name__ != "PerformLinker" and getattr(linker, "c_thunks", True) is not False

@@ -1,1 +1,1 @@
-"""Facts about this machine and its configuration. Nothing here judges them."""
+"""The driver, libraries and configuration of this machine. Each file has the facts of one subject, and its checks."""

@@ -1,16 +1,19 @@
-"""Theano's settings as they were meant, where each came from, and their flaws."""
+"""Theano's settings as they were meant, where each came from, and the checks on them."""
 
+import json
 import os
 import re
 import sys
 from collections import OrderedDict
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from ..backends import installs
-from ..backends.devices import NEW, OLD
-from . import conda, flags, spelling
-from .flaws import Flaw
+from ..devices import FASTMATH_POW, NEW, OLD
+from ..findings import Finding, Template
+from ..rules import ERROR, WARNING
+from ..support.files import text_of
+from . import packages, spelling
 from .rcfiles import RcFiles
+from .spelling import Flaw
 
 FLAGS = "THEANO_FLAGS"
 
@@ -36,8 +39,8 @@ class Setting(NamedTuple):
 
 
 class Configuration:
-    def __init__(self, install: Optional[installs.Install], mend: bool = True) -> None:
-        declared = installs.options(install) if install and not install.is_fork else {}
+    def __init__(self, install: Optional[packages.Install], mend: bool = True) -> None:
+        declared = packages.declared_options(install) if install and not install.is_fork else {}
         self.has_theano, self.mends = bool(declared), mend
         self.options = declared or dict.fromkeys(_ESSENTIAL + READ_ONLY_BY[OLD] + READ_ONLY_BY[NEW], "")
         self.settings: Dict[str, Setting] = OrderedDict()
@@ -51,7 +54,7 @@ class Configuration:
         self._take_flags()
         self._respell_values()
         is_left_open = "cuda.include_path" in self.options and not any(map(self.settings.get, _WHERE_CUDNN_IS))
-        self.from_conda = conda.cuda_options() if mend and is_left_open else {}
+        self.from_conda = _conda_options() if mend and is_left_open else {}
 
     def get(self, name: str) -> str:
         return self.settings[name].value if name in self.settings else self.from_conda.get(name, "")
@@ -86,7 +89,7 @@ class Configuration:
                 self.flaws.append(Flaw("unknown-option", file, line, section=section, key=key))
 
     def _take_flags(self) -> None:
-        pairs, flaws = flags.read(os.environ.get(FLAGS, ""), self.options, self.mends)
+        pairs, flaws = spelling.read_flags(os.environ.get(FLAGS, ""), self.options, self.mends)
         self.flaws += flaws
         self.flags.update(pairs)
         for key, value in pairs:
@@ -131,3 +134,190 @@ def _rc_paths() -> List[str]:
 def _section_and_key(name: str) -> Tuple[str, str]:
     section, _, key = name.rpartition(".")
     return section or "global", key.lower()
+
+
+def _conda_options() -> Dict[str, str]:
+    """Theano's options that lead to them, if the whole set is there. pygpu finds its own libraries by its rpath."""
+    prefix = getattr(sys, "base_prefix", sys.prefix)
+    include, lib, root = (os.path.join(prefix, name) for name in ("include", "lib", "targets/x86_64-linux"))
+    needed = [(include, "cudnn.h"), (lib, "libcudnn.so"), (lib, "libnvrtc.so"), (root, "include/cuda_runtime_api.h")]
+    if not all(os.path.exists(os.path.join(*each)) for each in needed):
+        return {}
+    return {"cuda.root": root, "dnn.include_path": include, "dnn.library_path": lib, "dnn.bin_path": lib}
+
+
+DEVICE_HELP = "name one device, such as `device=cuda0`, `device=opencl0:0` or `device=cpu`"
+
+_MENDED, _IGNORED, _INVALID = "config-mended", "config-ignored", "config-invalid"
+_FAILS = "Theano would fail on it or lose a setting"
+_READ = _FAILS + ", so gpuguard read it as it was meant"
+_FLOAT64 = "float64 is slow on most GPUs, and the old backend leaves it on the CPU"
+_UNCLEAR = ("`{value}` is not a value of `{name}`", "it is unclear what was meant")
+
+# fmt: off
+_UNEXPANDED = ("`{variable}`{within} was never expanded", "a variable's name is taken as it stands in an rc file, in "
+               "single quotes, in an IDE's settings, or in another shell's syntax",
+               "write its value in its place")
+_SPLIT = ("`{name}` holds a path with a space: {path}", "Theano splits it at each space, even within quotes",
+          "make a link to that folder whose path has no space, and name the link")
+_FLAWS = {kind: Template(rule, ERROR if rule == _INVALID else WARNING, *texts) for kind, rule, texts in [
+    # An rc file
+    ("unreadable", _IGNORED, ("this rc file cannot be read, so Theano skips it", "{reason}",
+                              "make it a readable file")),
+    ("not-a-file", _INVALID, ("this is a pipe or a device, on which Theano may wait for ever", _FAILS,
+                              "name a regular file in THEANORC")),
+    ("too-large", _INVALID, ("this rc file is over the size limit of 1 MiB", _FAILS,
+                             "check that THEANORC names the right file")),
+    ("encoding", _MENDED, ("the file {fault}", _READ, "save it as plain ASCII, or as UTF-8 with no byte-order mark")),
+    ("repeated-key", _MENDED, ("`{key}` is already set on line {first}", _READ, "keep one of the two lines")),
+    ("conflicting-key", _INVALID, ("`{key}` is already set on line {first}", _FAILS, "keep one of the two lines")),
+    ("repeated-section", _MENDED, ("`[{section}]` is repeated", _READ, "merge the two sections")),
+    ("no-global", _MENDED, ("this line comes before any section header", _READ, "put `[global]` above it")),
+    ("no-section", _INVALID, ("this line comes before any section header", _FAILS,
+                              "put a header such as `[global]` above it")),
+    ("crowded-header", _IGNORED, ("Theano ignores the settings on this line", "they follow a section header",
+                                  "put each on a line of its own")),
+    ("indent", _MENDED, ("this line is indented, which joins it to the value above", _READ, "remove the indent")),
+    ("unparsed", _INVALID, ("this line is neither `key = value` nor a `[section]`", _FAILS,
+                            "complete it, or start it with `#`")),
+    ("no-key", _INVALID, ("this line continues one that has no key", _FAILS, "write each setting as `key = value`")),
+    # THEANO_FLAGS
+    ("open-quote", _INVALID, ("a quote is not closed, or a backslash ends it", "{reason}",
+                              "write it as `device=cuda0,floatX=float32`")),
+    ("comment", _IGNORED, ("Theano drops everything from `#` on", "it takes that as a comment",
+                           "remove the `#`, or put that value in single quotes")),
+    ("backslashes", _IGNORED, ("Theano removes its backslashes", "it reads them as a shell would",
+                               "write paths with `/`, or put the value in single quotes")),
+    ("run-together", _MENDED, ("its settings are not separated by plain commas", "Theano would take them as one "
+                               "value, so gpuguard read them as they were meant", "write `{meant}`")),
+    ("no-equals", _IGNORED, ("Theano ignores `{key}`", "it has no `=`", "write it as `name=value`")),
+    ("bare-device", _IGNORED, ("Theano ignores `{key}`", "it has no `=`", "write `device={meant}`")),
+    ("space-before-equals", _MENDED, ("there is a space between `{key}` and `=`", "Theano would ignore the setting, "
+                                      "so gpuguard read it as it was meant", "write `{key}={value}`")),
+    # Either
+    ("unclear-device", _INVALID, _UNCLEAR + (DEVICE_HELP,)),
+    ("unclear-truth", _INVALID, _UNCLEAR + ("write True or False",)),
+    ("unexpanded", _IGNORED, _UNEXPANDED),
+    ("unexpanded-value", _INVALID, _UNEXPANDED),
+    ("split-path", _INVALID, _SPLIT),
+    ("split-path-if-used", _IGNORED, _SPLIT),
+    ("misspelt", _MENDED, ("`{name}={was}` is not what Theano expects",
+                           "Theano would trip over {fault}, so gpuguard read it as `{meant}`",
+                           "write `{key}={meant}`")),
+    ("no-such-option", _IGNORED, ("Theano ignores {written}", "it has no option of that name", "{cure}")),
+    ("removed-option", _IGNORED, ("Theano ignores {written}", "the option is {right}, and only the old backend, which "
+                                  "this Theano lacks, reads it", "remove it")),
+    ("other-backend", _IGNORED, ("`{name}` has no effect here", "only the {reader} backend reads it", "{cure}")),
+]}
+_COUNTERPARTS = {"lib.cnmem": "use `gpuarray.preallocate`", "gpuarray.preallocate": "use `lib.cnmem`"}
+_MISSPELT_VARIABLES = {"LD_PATH": "LD_LIBRARY_PATH", "LD_LIBRARYPATH": "LD_LIBRARY_PATH", "THEANO_FLAG": FLAGS,
+                       "THEANOFLAGS": FLAGS, "THEANO_RC": "THEANORC", "CUDA_VISIBLE_DEVICE": "CUDA_VISIBLE_DEVICES"}
+_UNREAD_FILES = ("~/.theanorc.txt", "~/theanorc", "~/theanorc.txt", "~/.theanorc.ini", "~/.theano.rc",
+                 "~/.theano/.theanorc", "~/.theano/theanorc", ".theanorc", ".theanorc.txt")
+# fmt: on
+
+
+def check(config: Configuration) -> List[Finding]:
+    flaws = filter(None, [_with_meaning(flaw, config) for flaw in config.flaws])
+    return [_finding(flaw, config) for flaw in flaws] + list(_unread_files(config)) + list(_unread_variables())
+
+
+def for_gpu(config: Configuration, backend: str) -> List[Finding]:
+    """What matters only once this backend is to start."""
+    other = NEW if backend == OLD else OLD
+    unread = [(name, config.settings[name]) for name in READ_ONLY_BY[other] if name in config.settings]
+    found = [_finding(_of_other_backend(name, other, at.file, at.line), config) for name, at in unread]
+    if "floatX" not in config.settings and "keras.backend.theano_backend" not in sys.modules:  # which sets it
+        message = "`floatX` was never set, so Theano computes in float64"
+        cure = "add `floatX=float32` to THEANO_FLAGS, or `floatX=float64` if that is meant"
+        found.append(Finding("floatx-unset", WARNING, message, _FLOAT64, cure))
+    return found
+
+
+def keras_float64(config: Configuration) -> List[Finding]:
+    floatx, file = _keras_floatx()
+    if floatx != "float64" or config.get("floatX") == "float64":
+        return []
+    message = "Keras sets `floatX` to float64, whatever Theano's own settings say"
+    cure = 'write `"floatx": "float32"` there, or set `floatX=float64` too if that is meant'
+    return [Finding("floatx-unset", WARNING, message, _FLOAT64, cure, file=file)]
+
+
+def fastmath(config: Configuration, backend: str) -> Iterator[Finding]:
+    """For a diagnosis, which has no graph. A program is told only of a graph that has a `pow`."""
+    if backend == OLD and config.get("nvcc.fastmath").lower() in ("true", "1"):
+        message = f"`nvcc.fastmath` is on, in {config.origin('nvcc.fastmath')}, and can turn a loss into NaN"
+        yield Finding("fastmath-pow", WARNING, message, *FASTMATH_POW, at=config.place("nvcc.fastmath"))
+
+
+def _finding(flaw: Flaw, config: Configuration) -> Finding:
+    finding = _FLAWS[flaw.kind].fill(flaw.file, flaw.line, **flaw.fields)
+    if not flaw.file:
+        finding.message = f"{FLAGS}: {finding.message}"
+    if finding.rule == _MENDED and not config.mends:
+        finding.rule, finding.severity = _INVALID, ERROR
+        finding.why = "Theano cannot read it as it was meant, and repairs are off"
+    return finding
+
+
+def _with_meaning(flaw: Flaw, config: Configuration) -> Optional[Flaw]:
+    """For a word that Theano ignores, the flaw that says what it was meant to be."""
+    key, section = flaw.fields.get("key", ""), flaw.fields.get("section")
+    if flaw.kind == "no-equals" and spelling.unexpanded(key):
+        return Flaw("unexpanded", variable=spelling.unexpanded(key), within="")
+    if flaw.kind == "no-equals" and spelling.device(key):
+        return Flaw("bare-device", key=key, meant=spelling.device(key))
+    if flaw.kind != "unknown-option":
+        return flaw
+    name = key if section in ("global", "DEFAULT") else f"{section}.{key}"
+    meant = spelling.option(name, list(config.options) + list(READ_ONLY_BY[OLD]))
+    written = f"`{key}` under `[{section}]`" if flaw.file else f"`{key}`"
+    if not meant:
+        unknown = Flaw("no-such-option", flaw.file, flaw.line, written=written, cure="remove it")
+        sections = {each.rpartition(".")[0] for each in list(config.options) + list(READ_ONLY_BY[OLD])}
+        is_theanos = name.rpartition(".")[0].lower() in sections  # a library may declare any other section
+        return unknown if config.has_theano and is_theanos else None
+    right = spelling.in_file(meant) if flaw.file else f"`{meant}`"
+    if meant not in config.options and right.lower() == written.lower():
+        return _of_other_backend(meant, OLD, flaw.file, flaw.line)
+    kind = "no-such-option" if meant in config.options else "removed-option"
+    return Flaw(kind, flaw.file, flaw.line, written=written, right=right, cure=f"write {right}")
+
+
+def _of_other_backend(name: str, reader: str, file: Optional[str], line: Optional[int]) -> Flaw:
+    return Flaw("other-backend", file, line, name=name, reader=reader, cure=_COUNTERPARTS.get(name, "remove it"))
+
+
+def _unread_files(config: Configuration) -> Iterator[Finding]:
+    named, paths = os.environ.get("THEANORC"), config.rc.paths
+    if named and not any(map(os.path.lexists, paths)):
+        message = f"THEANORC names no file that exists: {named}"
+        why = "Theano then reads no rc file at all, not even ~/.theanorc"
+        yield Finding(_IGNORED, WARNING, message, why, "correct THEANORC, or unset it")
+    for path in sorted({os.path.abspath(os.path.expanduser(name)) for name in _UNREAD_FILES if named is None}):
+        if os.path.isfile(path) and os.path.realpath(path) not in map(os.path.realpath, paths):
+            why = f"it reads only {' and '.join(paths)}"
+            cure = "move its settings to ~/.theanorc, or name it in THEANORC"
+            yield Finding(_IGNORED, WARNING, "Theano does not read this file", why, cure, file=path)
+
+
+def _unread_variables() -> Iterator[Finding]:
+    for name in ("CUDA_VISIBLE_DEVICES", "CUDA_ROOT", "CUDA_PATH", "THEANORC"):
+        variable = spelling.unexpanded(os.environ.get(name, ""))
+        if variable and not os.path.exists(os.environ[name]):
+            yield _FLAWS["unexpanded"].fill(variable=variable, within=f" in {name}")
+    for wrong, right in sorted(_MISSPELT_VARIABLES.items()):
+        if os.environ.get(wrong):
+            message, why = f"nothing reads the variable {wrong}", f"it is set to {os.environ[wrong]}"
+            yield Finding(_IGNORED, WARNING, message, why, f"set {right} instead")
+
+
+def _keras_floatx() -> Tuple[str, str]:
+    """What Keras's file asks for, if Keras is to run on Theano; and that file."""
+    file = os.path.join(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras"), "keras.json")
+    try:
+        chosen = dict(json.loads(text_of(file)))
+    except (ValueError, TypeError):  # Keras passes over such a file too
+        return "", file
+    uses_theano = "theano" in (os.environ.get("KERAS_BACKEND") or str(chosen.get("backend", "theano")))
+    return str(chosen.get("floatx", "")) if uses_theano else "", file

@@ -8,13 +8,12 @@ import json
 import os
 import re
 import sys
-from typing import Any, Callable, List, NamedTuple, Optional, Sequence
+from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..support import processes
-from ..support.compat import native
+from ..support import Version
 from ..support.files import text_of
-from ..support.versions import Version
-from . import cuda_releases, loader, occupancy
+from ..support.python2 import native
+from .cuda import cuda_release, loaded_libraries
 
 NO_LIBRARY, NO_DEVICE = "no library", "CUDA_ERROR_NO_DEVICE"
 
@@ -62,17 +61,17 @@ class _Refused(Exception):
 
 def query(with_memory: bool = True, opened: Sequence[int] = (), parent: int = -1) -> Driver:
     """`opened` are the GPUs that `parent`, for which this process asks, has a context on."""
-    cuda, problem = _load()
-    if cuda is None:
+    libcuda, problem = _load()
+    if libcuda is None:
         return Driver(None, [], problem, [])
     release = None
     try:
-        release = cuda_releases.cuda_release(_number(cuda.cuDriverGetVersion))
-        _check(cuda.cuInit(0))
-        devices = [_number(cuda.cuDeviceGet, ordinal) for ordinal in range(_number(cuda.cuDeviceGetCount))]
-        nvml = occupancy.start_nvml() if devices and with_memory else None
+        release = cuda_release(_number(libcuda.cuDriverGetVersion))
+        _check(libcuda.cuInit(0))
+        devices = [_number(libcuda.cuDeviceGet, ordinal) for ordinal in range(_number(libcuda.cuDeviceGetCount))]
+        nvml = _start_nvml() if devices and with_memory else None
         try:
-            gpus = [_describe(cuda, nvml, ordinal, device, parent) for ordinal, device in enumerate(devices)]
+            gpus = [_describe(libcuda, nvml, ordinal, device, parent) for ordinal, device in enumerate(devices)]
         finally:
             if nvml:
                 nvml.nvmlShutdown()
@@ -86,6 +85,8 @@ def query(with_memory: bool = True, opened: Sequence[int] = (), parent: int = -1
 
 def query_in_child() -> Driver:
     """A broken driver can hang or crash, and a started one does not survive `fork`."""
+    from ..support import processes
+
     call = f"it.query(True, {_opened_here()}, {os.getpid()})"
     outcome = processes.run_python(f"import json, gpuguard.machine.driver as it; print(json.dumps({call}))")
     try:
@@ -123,15 +124,15 @@ def _load() -> Any:
 
 def _opened_here() -> List[int]:
     """It starts nothing: a driver that this process has not started refuses the first call."""
-    if not any(os.path.basename(path).startswith("libcuda.so") for path in loader.loaded()):
+    if not any(os.path.basename(path).startswith("libcuda.so") for path in loaded_libraries()):
         return []
-    cuda, flags = _load()[0], ctypes.c_uint()
+    libcuda, flags = _load()[0], ctypes.c_uint()
 
     def state(is_active: Any, ordinal: int) -> int:
-        return cuda.cuDevicePrimaryCtxGetState(_number(cuda.cuDeviceGet, ordinal), ctypes.byref(flags), is_active)
+        return libcuda.cuDevicePrimaryCtxGetState(_number(libcuda.cuDeviceGet, ordinal), ctypes.byref(flags), is_active)
 
     try:
-        return [ordinal for ordinal in range(_number(cuda.cuDeviceGetCount)) if _number(state, ordinal)]
+        return [ordinal for ordinal in range(_number(libcuda.cuDeviceGetCount)) if _number(state, ordinal)]
     except (_Refused, AttributeError):
         return []
 
@@ -142,7 +143,7 @@ def _parts() -> List[List[str]]:
         ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
         pass
-    names = [re.search(r"/(libcuda|libnvidia-ml)\.so\.(\d{3}[.\d]+)$", path) for path in loader.loaded()]
+    names = [re.search(r"/(libcuda|libnvidia-ml)\.so\.(\d{3}[.\d]+)$", path) for path in loaded_libraries()]
     parts = sorted([each.group(1), each.group(2), each.string] for each in names if each)
     kernel = re.search(r" (\d{3}\.[.\d]+) ", text_of(_KERNEL_MODULE))
     parts += [["the kernel module", kernel.group(1), _KERNEL_MODULE]] if kernel else []
@@ -166,9 +167,47 @@ def _text(function: Callable[..., int], device: int) -> bytes:
     return value.value
 
 
-def _describe(cuda: Any, nvml: Any, ordinal: int, device: int, parent: int) -> Gpu:
+def _describe(libcuda: Any, nvml: Any, ordinal: int, device: int, parent: int) -> Gpu:
     capability = tuple(
-        _number(cuda.cuDeviceGetAttribute, part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+        _number(libcuda.cuDeviceGetAttribute, part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
     )
-    free_bytes, is_held = occupancy.of(nvml, lambda: _text(cuda.cuDeviceGetPCIBusId, device), [os.getpid(), parent])
-    return Gpu(ordinal, native(_text(cuda.cuDeviceGetName, device)), capability, free_bytes, is_held)
+    free_bytes, is_held = _occupancy(nvml, lambda: _text(libcuda.cuDeviceGetPCIBusId, device), [os.getpid(), parent])
+    return Gpu(ordinal, native(_text(libcuda.cuDeviceGetName, device)), capability, free_bytes, is_held)
+
+
+def _start_nvml() -> Any:
+    try:
+        import pynvml
+
+        pynvml.nvmlInit()
+    except Exception:  # without it, the free memory is unknown
+        return None
+    return pynvml
+
+
+def _occupancy(nvml: Any, pci_address: Callable[[], bytes], own_processes: List[int]) -> Tuple[Optional[int], bool]:
+    """Its free bytes, and whether it is held. NVML orders and filters GPUs otherwise than CUDA, hence the address."""
+    handle = nvml and _answer(lambda: nvml.nvmlDeviceGetHandleByPciBusId(pci_address()))
+    # A MIG instance has its card's address, and the card's figures say nothing of it.
+    if not handle or _answer(lambda: nvml.nvmlDeviceGetMigMode(handle)[0]):
+        return None, False
+    memory = _answer(lambda: nvml.nvmlDeviceGetMemoryInfo(handle))
+    mode = _answer(lambda: nvml.nvmlDeviceGetComputeMode(handle))
+    users = _answer(lambda: nvml.nvmlDeviceGetComputeRunningProcesses(handle)) if mode else None
+    others = [each.pid for each in users or () if each.pid not in own_processes]
+    is_held = mode == nvml.NVML_COMPUTEMODE_PROHIBITED or not all(_may_be_mps(nvml, pid) for pid in others)
+    return memory.free if memory and (memory.total or memory.free) else None, is_held
+
+
+def _may_be_mps(nvml: Any, pid: int) -> bool:
+    """That server holds a GPU in order to share it. A container cannot see its name, but is given its pipes."""
+    name = _answer(lambda: native(nvml.nvmlSystemGetProcessName(pid)))
+    pipes = os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")
+    return "nvidia-cuda-mps" in name if name else os.path.exists(os.path.join(pipes, "control"))
+
+
+def _answer(ask: Callable[[], Any]) -> Any:
+    try:
+        return ask()
+    except Exception:  # WSL, containers, GPUs that share main memory and older bindings each lack some call
+        return None

@@ -1,18 +1,22 @@
 """Which nvcc, headers and libraries a backend will really use, and which setting put each there."""
 
 import glob
+import io
+import mmap
 import os
 import re
 import sys
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
-from ..backends.devices import OLD
-from ..support import imports, processes
-from ..support.versions import version_tuple
-from . import libraries, loader
+from ..devices import OLD
+from ..support import imports, processes, version_tuple
+from ..support.python2 import native
+from . import cuda, loader
 from .configuration import Configuration
-from .libraries import Piece, from_variable, library, library_folders
-from .loader import BrokenElf, Elf, Found, Loader
+from .cuda import Found, Piece, from_variable, library_folders
+from .loader import BrokenElf, Elf, Loader
+
+_TITLES = {"cuda": "driver", "cudart": "cudart", "cublas": "cuBLAS", "nvrtc": "NVRTC", "cudnn": "cuDNN"}
 
 
 class Missing(NamedTuple):
@@ -23,36 +27,36 @@ class Missing(NamedTuple):
 class Inventory:
     """`pieces` are those in use, by title."""
 
-    def __init__(self, config: Configuration, backend: str, library_path: str) -> None:
+    def __init__(self, config: Configuration, backend: str, library_path: str, add_cudnn: Callable[..., None]) -> None:
         self.config, self.backend = config, backend
         self.loader = Loader(library_path)
         self.pieces: Dict[str, Piece] = {}
         self.missing: List[Missing] = []
-        self.nvcc = libraries.find_nvcc(config)
+        self.nvcc = cuda.find_nvcc(config)
         self.nvcc_answer: Optional[processes.Outcome] = None
         self.nvcc_root: Optional[str] = None
-        self.root = libraries.theanos_root(config)
+        self.root = cuda.theanos_root(config)
         if self.nvcc:
             self._add_nvcc(self.nvcc)
         self.link_path = self._link_path()
         self.cudnn_link: Optional[Found] = None
         self.cudnn_loads = False
 
-        if config.get("dnn.enabled") != "False":
-            self._add_cudnn()
+        self.other_folders: List[Found] = []  # where a library that is not found may be
+        add_cudnn(self)
         if backend == OLD:
             self._add_old_backend()
         else:
             self._add_new_backend()
 
-    def _add(self, piece: Piece) -> Piece:
+    def add(self, piece: Piece) -> Piece:
         self.pieces[piece.title] = piece
         return piece
 
     def _open(self, kind: str, name: str, openers: Sequence[Elf] = ()) -> None:
         found = self.loader.resolve(name, openers)
         if found:
-            piece = self._add(library(kind, found))
+            piece = self.add(library(kind, found))
             if kind != "cuda" and not piece.damage:
                 self._open_companions(piece, openers)
         else:
@@ -62,30 +66,28 @@ class Inventory:
         """cuBLAS needs cuBLASLt, and NVRTC opens its builtins. A lone link to either loses them."""
         elf = loader.read_elf(piece.path)
         names = [name for name in elf.needed if name.startswith(("libcu", "libnv"))]
-        for name in names + list(
-            filter(None, [libraries.nvrtc_builtins(piece.path) if piece.title == "NVRTC" else ""])
-        ):
+        for name in names + list(filter(None, [nvrtc_builtins(piece.path) if piece.title == "NVRTC" else ""])):
             if not self.loader.resolve(name, [elf] + list(openers)):
                 beside = os.path.join(os.path.dirname(os.path.realpath(piece.path)), name)
                 copy = Found(beside, f"the link {piece.path}") if os.path.exists(beside) else self.installed(name)
                 self.missing.append(Missing(name, copy))
 
     def _add_headers(self, root: Found) -> None:
-        release = libraries.header_release(root.path)
+        release = cuda.header_release(root.path)
         if release:
-            self._add(libraries.of_release("headers", root.within("include"), release))
+            self.add(cuda.of_release("headers", root.within("include"), release))
 
     def _add_nvcc(self, nvcc: Found) -> None:
         answer = self.nvcc_answer = processes.run([nvcc.path, "--version"])
-        self._add(libraries.of_release("nvcc", nvcc, version_tuple(answer.output.partition("release ")[2])))
-        self.nvcc_root = libraries.real_root(nvcc.path) if answer.status == 0 else None
+        self.add(cuda.of_release("nvcc", nvcc, version_tuple(answer.output.partition("release ")[2])))
+        self.nvcc_root = real_root(nvcc.path) if answer.status == 0 else None
 
     def _add_new_backend(self) -> None:
         openers = self._libgpuarray()
         for kind in ("cuda", "nvrtc", "cublas"):
             self._open(kind, f"lib{kind}.so", openers)  # libgpuarray opens these unversioned names itself
         # The new backend never runs nvcc, and reads CUDA's headers only for cuDNN.
-        is_named = libraries.named_root(self.config) and self.config.get("dnn.enabled") != "False"
+        is_named = cuda.named_root(self.config) and self.config.get("dnn.enabled") != "False"
         if self.root and (is_named or "cuDNN header" in self.pieces):
             self._add_headers(self.root)
 
@@ -108,7 +110,7 @@ class Inventory:
             if linked is None:
                 self.missing += [Missing(f"lib{kind}.so", self.installed(f"lib{kind}.so"))] if self.nvcc_root else []
                 continue
-            piece = self._add(library(kind, linked))
+            piece = self.add(library(kind, linked))
             running = piece.soname and self.loader.resolve(piece.soname, [self._old_backends_module()])
             if piece.soname and not running:
                 beside = os.path.join(os.path.dirname(linked.path), piece.soname)
@@ -116,7 +118,7 @@ class Inventory:
             elif running and os.path.realpath(running.path) != os.path.realpath(linked.path):
                 other = library(kind, running)
                 other.title += " at run time"
-                self._add(other)
+                self.add(other)
 
     def _old_backends_module(self) -> Elf:
         """A module that the old backend builds. It gets an rpath only from `cuda.root` set as an option."""
@@ -135,26 +137,12 @@ class Inventory:
         folders.append(Found(os.path.join(prefix, "lib"), "the conda prefix" if is_conda else "Python's prefix"))
         if self.nvcc and self.nvcc_root:
             folders += library_folders(Found(self.nvcc_root, "nvcc on " + self.nvcc.origin, self.nvcc.setting))
-        return folders + self._compilers_link_path()
+        return folders + self.compilers_link_path()
 
-    def _compilers_link_path(self) -> List[Found]:
+    def compilers_link_path(self) -> List[Found]:
         return from_variable("LIBRARY_PATH") + [
-            Found(folder, "a system folder") for folder in loader.SYSTEM_FOLDERS + ["/usr/local/lib"]
+            Found(folder, "a system folder") for folder in cuda.SYSTEM_FOLDERS + ["/usr/local/lib"]
         ]
-
-    def _add_cudnn(self) -> None:
-        header = libraries.cudnn_header(self.config)
-        if header:
-            self._add(header)
-        named, rpath = libraries.cudnn_library_folders(self.config), libraries.cudnn_run_folders(self.config)
-        self.cudnn_link = self.loader.first("libcudnn.so", named + self._compilers_link_path())
-        if self.cudnn_link:
-            linked = self._add(library("cudnn", self.cudnn_link))
-            module = Elf("Theano's cuDNN modules", (0, ""), "", [], [], [each.path for each in rpath])
-            running = linked.soname and self.loader.resolve(linked.soname, [module])
-            self.cudnn_loads = bool(running or not linked.soname)
-            if running and os.path.realpath(running.path) != os.path.realpath(linked.path):
-                self._add(library("cudnn", running))
 
     def toolkit_pieces(self) -> List[Piece]:
         """To the new backend nvcc matters only as the sign of which toolkit was meant."""
@@ -170,7 +158,7 @@ class Inventory:
             Found(os.environ[name], name) for name in ("CUDA_ROOT", "CUDA_PATH", "CUDA_HOME") if name in os.environ
         ]
         roots += [
-            Found(libraries.toolkit_root(os.path.join(each.path, "nvcc")), "PATH")
+            Found(cuda.toolkit_root(os.path.join(each.path, "nvcc")), "PATH")
             for each in from_variable("PATH")
             if os.path.exists(os.path.join(each.path, "nvcc"))
         ]
@@ -189,7 +177,7 @@ class Inventory:
         elsewhere = from_variable("LD_LIBRARY_PATH") + from_variable("LD_PATH") + from_variable("LIBRARY_PATH")
         elsewhere += [folder for root in self.toolkits() for folder in library_folders(root)]
         elsewhere += [each.within("lib") for each in from_variable("CONDA_PREFIX")]
-        elsewhere += libraries.cudnn_library_folders(self.config) + libraries.near_named_cudnn(self.config)
+        elsewhere += self.other_folders
         elsewhere += [
             Found(folder, "a Python package")
             for entry in sys.path
@@ -202,6 +190,48 @@ class Inventory:
         ]
         for folder in on_path + elsewhere + cached:
             for path in [os.path.join(folder.path, name)] + sorted(glob.glob(os.path.join(folder.path, name + ".*"))):
-                if os.path.isfile(path) and not libraries.is_stub(path):
+                if os.path.isfile(path) and not is_stub(path):
                     return folder.at(os.path.abspath(path))
         return None
+
+
+def real_root(nvcc: str) -> Optional[str]:
+    """The toolkit behind nvcc. When that is a wrapper script, nvcc is asked."""
+    if cuda.header_release(cuda.toolkit_root(nvcc)):
+        return cuda.toolkit_root(nvcc)
+    here = re.search(r"(?m)^#\$ _HERE_=(.+)", processes.run([nvcc, "--dryrun", "-x", "cu", "-c", os.devnull]).output)
+    return os.path.dirname(here.group(1)) if here else None
+
+
+def library(kind: str, found: Found) -> Piece:
+    try:
+        soname = loader.read_elf(found.path).soname
+    except BrokenElf as error:
+        return Piece(_TITLES[kind], found, damage=str(error))
+    real = os.path.realpath(found.path)
+    short, full = cuda.name_version(soname), cuda.name_version(real)
+    version = full if full[:1] == short[:1] or kind == "cuda" or not short else short
+    if kind == "nvrtc":  # one soname serves many releases, and a wheel's file has no longer name
+        version = cuda.name_version(nvrtc_builtins(real)) or (version[:1] if version == (11, 2) else version)
+    if kind == "cudnn" and len(version) < 3:
+        beside = cuda.cudnn_header_version(os.path.join(os.path.dirname(os.path.dirname(real)), "include"))
+        is_wheel = os.path.isfile(os.path.join(os.path.dirname(real), "__init__.py")) or "/nvidia/cudnn/" in real
+        version = beside if is_wheel and beside[:1] == short[:1] else version
+    piece = Piece(_TITLES[kind], found, version, soname)
+    if kind in ("cudart", "cublas", "nvrtc"):
+        piece.families = cuda.families(kind, short or full[:2])
+    return piece
+
+
+def is_stub(path: str) -> bool:
+    """NVIDIA keeps them in a folder of that name. A working library is far larger, wherever it is kept."""
+    real = os.path.realpath(path)
+    return os.path.basename(os.path.dirname(real)) == "stubs" and os.path.getsize(real) < 2 << 20
+
+
+def nvrtc_builtins(path: str) -> str:
+    """The library of its own release that NVRTC opens."""
+    with io.open(path, "rb") as file:
+        contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        found = re.search(rb"libnvrtc-builtins\.so\.\d+\.\d+", contents)
+        return native(found.group()) if found else ""

@@ -7,11 +7,10 @@ import re
 import sys
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..support import processes
-from ..support.compat import native
+from ..support import files, processes
 from ..support.files import text_of
-
-SYSTEM_FOLDERS = ["/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
+from ..support.python2 import native
+from .cuda import SYSTEM_FOLDERS, Found
 
 
 class BrokenElf(Exception):
@@ -25,19 +24,6 @@ class Elf(NamedTuple):
     needed: List[str]
     rpath: List[str]
     runpath: List[str]
-
-
-class Found:
-    """A path, with what put it there: `origin` in words for people, and the `setting` that they can change."""
-
-    def __init__(self, path: str, origin: str, setting: Optional[str] = None) -> None:
-        self.path, self.origin, self.setting = path, origin, origin if setting is None else setting
-
-    def at(self, path: str) -> "Found":
-        return Found(path, self.origin, self.setting)
-
-    def within(self, *names: str) -> "Found":
-        return self.at(os.path.join(self.path, *names))
 
 
 def read_elf(path: str) -> Elf:
@@ -81,11 +67,6 @@ def library_path_at_start() -> str:
     return "".join(each.partition("=")[2] for each in variables.split("\0") if each.startswith("LD_LIBRARY_PATH="))
 
 
-def loaded() -> List[str]:
-    """The libraries that this process has mapped."""
-    return sorted(set(re.findall(r"(?m) (/.*\.so[.\d]*)$", text_of("/proc/self/maps"))))
-
-
 class Loader:
     def __init__(self, library_path: str) -> None:
         self.library_path = [folder or "." for folder in re.split("[:;]", library_path)] if library_path else []
@@ -109,7 +90,7 @@ class Loader:
 
     def cached(self) -> List[Tuple[str, str]]:
         if self._cache is None:
-            ldconfig = processes.which("ldconfig") or processes.which("/sbin/ldconfig")
+            ldconfig = files.which("ldconfig") or files.which("/sbin/ldconfig")
             listing = processes.run([ldconfig, "-p"]).output if ldconfig else ""
             self._cache = re.findall(r"(?m)^\s+(\S+) \(.*\) => (.+)$", listing)
         return self._cache

@@ -7,8 +7,8 @@ import os
 import re
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from ..support.compat import PY2, native
-from .flaws import Flaw
+from ..support.python2 import PY2, native
+from .spelling import Flaw
 
 MOST_BYTES = 1 << 20
 

@@ -1,8 +1,57 @@
-"""What a setting's name or value was meant to be."""
+"""Read THEANO_FLAGS, and the names and values of settings, as they were meant."""
 
 import os
 import re
-from typing import Iterable, Optional, Tuple
+import shlex
+from typing import Any, Container, Iterable, List, Optional, Tuple
+
+
+class Flaw:
+    """Something that Theano would not read as it was meant. `configuration` has the words for each kind."""
+
+    def __init__(self, kind: str, file: Optional[str] = None, line: Optional[int] = None, **fields: Any) -> None:
+        self.kind, self.fields = kind, fields
+        self.file, self.line = file, line  # None for THEANO_FLAGS
+
+
+def read_flags(text: str, options: Container[str], mend: bool) -> Tuple[List[Tuple[str, str]], List[Flaw]]:
+    try:
+        pairs, with_comments = _split(text), _split(text, keep="#")
+    except ValueError as error:
+        if "#" in text:
+            return read_flags(text.rpartition("#")[0], options, mend)
+        return [], [Flaw("open-quote", reason=error)]
+    settings, flaws = [], [Flaw("comment")] if pairs != with_comments else []
+    if "\\" in re.sub(r"""'[^']*'|"[^"]*"|\\[,\\"' ]""", "", text):
+        flaws.append(Flaw("backslashes"))
+    for pair in pairs:
+        parts = _run_together(pair, options)
+        if len(parts) > 1:
+            flaws.append(Flaw("run-together", meant=",".join(parts)))
+        for key, equals, value in [part.partition("=") for part in (parts if mend else [pair])]:
+            if not equals:
+                flaws.append(Flaw("no-equals", key=key))
+                continue
+            is_spaced = key != key.strip() and key.strip() in options
+            if is_spaced:
+                flaws.append(Flaw("space-before-equals", key=key.strip(), value=value.strip()))
+            settings.append((key.strip(), value.strip()) if is_spaced and mend else (key, value))
+    return settings, flaws
+
+
+def _split(text: str, keep: str = "") -> List[str]:
+    splitter = shlex.shlex(text, posix=True)
+    splitter.whitespace, splitter.whitespace_split = ",", True
+    splitter.commenters = splitter.commenters.replace(keep, "")
+    return [pair.strip() for pair in splitter if pair.strip()]
+
+
+def _run_together(pair: str, options: Container[str]) -> List[str]:
+    """Spaces or `;` between settings, or quotes round them all, leave several in one."""
+    gaps = [gap for gap in re.finditer(r"(?<![=\s,;])[\s,;]+(?=([\w.]+)\s*=)", pair) if gap.group(1) in options]
+    edges = [0] + [edge for gap in gaps for edge in gap.span()] + [len(pair)]
+    return [pair[start:end] for start, end in zip(edges[::2], edges[1::2])]
+
 
 DEVICE_OPTIONS = ("device", "init_gpu_device")
 

@@ -2,8 +2,9 @@
 
 import io
 import os
+from typing import Optional
 
-from .compat import native
+from .python2 import native
 
 try:
     _FIRST_FOLDER = os.getcwd()
@@ -28,3 +29,13 @@ def text_of(path: str, most_bytes: int = 1 << 22) -> str:
             return native(file.read(most_bytes))
     except EnvironmentError:
         return ""
+
+
+def which(program: str) -> Optional[str]:
+    folders = [""] if os.path.dirname(program) else os.environ.get("PATH", "").split(os.pathsep)
+    for folder in folders:
+        for suffix in ("", ".exe"):
+            path = os.path.join(folder, program + suffix)
+            if os.path.isfile(path) and os.access(path, os.X_OK):
+                return path
+    return None

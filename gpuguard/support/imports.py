@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, Callable, Dict, List, Optional, Set
 
-from .compat import PY2
+from .python2 import PY2
 
 Load = Callable[[], None]
 
@@ -32,10 +32,11 @@ def after(name: str, action: "Callable[[Any], Any]") -> None:
         action(sys.modules[name])
 
 
-def provide(package: str, provider: "Callable[[str], Optional[Callable[[], Any]]]") -> None:
-    """Ask `provider(name)` for this module and those within it. It gives what makes the module, or None to pass."""
+def provide(package: str, provider: "Callable[[str], Optional[Callable[[], Any]]]") -> "Callable[[], Any]":
+    """Ask `provider(name)` for what makes this module, or one within it, or for None. Return what withdraws it."""
     _providers[package] = provider
     _finder.install()
+    return lambda: _providers.pop(package)
 
 
 def is_provided(package: str) -> bool:

@@ -9,8 +9,8 @@ import tempfile
 import time
 from typing import Any, Container, Dict, Iterable, List, NamedTuple, Optional
 
-from .compat import native
 from .files import text_of
+from .python2 import native
 
 TIME_LIMIT = 10.0
 _MOST_OUTPUT = 1 << 20
@@ -19,16 +19,6 @@ _MOST_OUTPUT = 1 << 20
 class Outcome(NamedTuple):
     status: Optional[int]  # None if it ran out of time
     output: str
-
-
-def which(program: str) -> Optional[str]:
-    folders = [""] if os.path.dirname(program) else os.environ.get("PATH", "").split(os.pathsep)
-    for folder in folders:
-        for suffix in ("", ".exe"):
-            path = os.path.join(folder, program + suffix)
-            if os.path.isfile(path) and os.access(path, os.X_OK):
-                return path
-    return None
 
 
 def is_alive(pid: int) -> bool:

@@ -93,7 +93,7 @@ def test_the_finite_check_agrees_with_numpy(device, dtype):
         PRELUDE,
         f"""
         import pygpu
-        from gpuguard.debug.finite import all_finite
+        from gpuguard.debug.gpu_arrays import all_finite
         for bad in (np.nan, np.inf, -np.inf, np.finfo("{dtype}").max):
             data = np.zeros((1000, 700), "{dtype}")
             data[-1, -1] = bad
@@ -111,7 +111,7 @@ def test_one_bad_array_is_found_among_many(device):
         PRELUDE,
         """
         import pygpu
-        from gpuguard.debug.finite import all_finite
+        from gpuguard.debug.gpu_arrays import all_finite
         for bad in range(41):
             data = [np.zeros(1 + 97 * index, "float64" if index % 10 == 3 else "float32") for index in range(41)]
             data[bad][-1] = np.nan

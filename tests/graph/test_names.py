@@ -11,7 +11,7 @@ from theano.compile.ops import as_op
 from theano.tensor.shared_randomstreams import RandomStreams
 
 import gpuguard
-from gpuguard.policy import accepted
+from gpuguard import allow
 
 pytestmark = pytest.mark.theano10
 
@@ -57,8 +57,8 @@ def test_one_line_that_builds_two_ops_has_an_entry_for_each(tmp_path):
         return layer(T.dot, mask, mask).astype("float32") * h
 
     path = str(tmp_path / "allow.txt")
-    accepted.add_to_file(path, alarms(with_links))
-    assert (found(with_links, accepted.read_file(path)), found(with_counts, accepted.read_file(path))) == (False, True)
+    allow.add_to_file(path, alarms(with_links))
+    assert (found(with_links, allow.read_file(path)), found(with_counts, allow.read_file(path))) == (False, True)
     assert not found(with_links, "test_names.py: Dot: return product(left, right)")
 
 

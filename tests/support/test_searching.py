@@ -2,7 +2,6 @@ import random
 import re
 
 import pytest
-
 from gpuguard.support.searching import Search, pieces_of
 
 

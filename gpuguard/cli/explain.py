@@ -1,0 +1,133 @@
+"""`gpuguard explain`: find what ended the run in a log, and then why."""
+
+import re
+from collections import OrderedDict, deque
+from typing import Any, Dict, List, Set, Tuple
+
+from ..findings import Finding, Report, errors_in
+from ..machine.messages.outcomes import NOT_KNOWN
+from ..machine.messages.recogniser import Reading
+from ..rules import ERROR, NOTE, RULES
+from ..support.python2 import native
+from . import endings
+from .endings import CHATTER, CRASH, CUT_OFF, ERROR_LINE, EXCEPTION, START, WORKER, Ending
+
+BLOCK = 1 << 14
+_ALARMS = b"error exception traceback fail fatal kill abort fault illegal signal not found denied cancel".split()
+# What a terminal, a mailer or a job's runner adds to a log.
+_TIME = r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]{0,11}\]?:? "
+_RUNNER = r"\d{1,4}: |\[[\w,]{1,12}\](?:<std...>)?: ?|[\w.-]{1,40} {1,20}\| "
+_NOISE = [
+    (r"\x1b(\[[0-9;?]{0,20}[A-Za-z]|\([A-Z])", ""),
+    (r"\r\n?", "\n"),
+    (r"=\n(?<=[^\n]{50}[^=\n]=\n)[ \t>|]*", ""),  # a soft line break ends a full line
+    ("=3D", "="),
+    (r"\n(?:[ \t]{0,12}[>|][ >|]*|%s|%s){1,3}" % (_TIME, _RUNNER), "\n"),
+    # TensorFlow's own search for a GPU, and the strings in numbered lines of source.
+    (r'\n(?:[IWE] tensorflow/|[ \t]{0,8}\d{1,5}[ \t](?! *File |[\w.]+: )[^\n"]{0,200}")[^\n]*', ""),
+]
+_NEAR, _MOST_OF_OUR_OWN = 600, 50
+_OUR_OWN = r"\n(?:\S{0,200} )?(?:\S{0,40}GpuGuardWarning: )?(error|warning)\[(%s)\]: (.*)((?:\n  .*)*)" % "|".join(
+    RULES
+)
+_RERUN = "run the program under `gpuguard run`, or run `gpuguard doctor`"
+_UNKNOWN = {
+    EXCEPTION: ("the run ended with an error", "if it is not a fault of the program's own, " + _RERUN),
+    WORKER: ("a worker or a thread ended with an error", "if it is not a fault of the program's own, " + _RERUN),
+    CRASH: ("the process crashed or was ended", "set PYTHONFAULTHANDLER=1 to see where a crash is, and " + _RERUN),
+    START: ("the GPU did not start", _RERUN),
+    ERROR_LINE: ("the log holds an error", _RERUN),
+    CHATTER: ("the log holds an error", _RERUN),
+}
+
+
+def explain(stream: Any) -> Report:
+    text = "\n" + native(_excerpt(stream).decode("utf-8-sig", "ignore"))
+    for noise, meant in _NOISE:
+        text = re.sub(noise, meant, text)
+    our_own = [_repeated(parts) for parts in re.findall(_OUR_OWN, text)[:_MOST_OF_OUR_OWN]]
+    text = re.sub(_OUR_OWN, "", text) + "\n"
+
+    found = _in_order(Reading(text), endings.last_of_each_kind(text), our_own)
+    why = "a fallback to the CPU leaves no trace in a log"
+    nothing = Finding("unrecognised", NOTE, "nothing in this log is recognised", why, _RERUN)
+    return Report(found or [nothing], checked=bool(found))
+
+
+def _excerpt(stream: Any) -> bytes:
+    """Keep the blocks of a log that say something new, and its end. Lines that differ only in figures are alike."""
+    first: List[Tuple[int, bytes]] = []
+    seen: Set[bytes] = set()
+    alarming, last, is_wanted = deque(first, 24), deque(first, 4), False
+    for number, block in enumerate(iter(lambda: stream.read(BLOCK) + stream.readline(BLOCK), b"")):
+        if not number and block.startswith(b"\x1f\x8b"):
+            raise ValueError("this log is compressed; pipe it through `zcat`")
+        last.append((number, block.replace(b"\0", b"")))  # PowerShell saves UTF-16
+        forms = set(last[-1][1].translate(None, b"0123456789").lower().splitlines())
+        new = b"\n".join(forms - seen)
+        seen = forms if len(seen) > 20000 else seen | forms if new else seen
+        is_alarming = any(word in new for word in _ALARMS)
+        if is_alarming or is_wanted or (new and len(first) < 16):  # with the block before, and the one after an alarm
+            (first if len(first) < 16 else alarming).extend(list(last)[-2:])
+        is_wanted = is_alarming
+    return b"".join(block for _, block in sorted(set(first).union(alarming, last)))
+
+
+def _repeated(parts: Tuple[str, str, str, str]) -> Finding:
+    """A finding that gpuguard printed in that run."""
+    severity, rule, message, rest = parts
+    details = dict(re.findall(r"\n  (why|help): +(.*(?:\n {8}.*)*)", rest))
+    return Finding(
+        rule, severity, message, *[details.get(key, "").replace("\n" + " " * 8, "\n") for key in ("why", "help")]
+    )
+
+
+def _in_order(whole: Reading, last: Dict[str, Ending], our_own: List[Finding]) -> List[Finding]:
+    """Each ending's causes, or its own words, from the last; then whatever else the log holds."""
+    everything, symptoms = whole.findings()
+    first = errors_in(our_own)
+    later: List[Finding] = []
+    for kind in sorted(_telling(last, first + errors_in(everything) + symptoms), key=lambda kind: -last[kind].at):
+        ending = last[kind]
+        causes, symptom = _read(ending.text, whole)
+        if not causes and symptom and symptom[0].rule in ("start-failed", "compile-failed"):  # it says no more
+            causes = _serious(_read(ending.before, whole)[0]) or symptom
+        unknown = Finding("unrecognised", ERROR, _UNKNOWN[kind][0], NOT_KNOWN, _UNKNOWN[kind][1])
+        shown = causes or symptom or [unknown]
+        shown[0].why = f"{shown[0].why}\nthe log says {ending.quote}".strip()
+        follows = kind in (CRASH, ERROR_LINE) and any(0 < ending.at - it.at < _NEAR for it in _fatal(last, kind))
+        (later if not causes and (symptom or follows or ending.quote == CUT_OFF) else first).extend(shown)
+    if symptoms and symptoms[0].why == NOT_KNOWN and CHATTER in last:
+        symptoms[0].why += f"\nthe log says {last[CHATTER].quote}"
+    by_message: Dict[str, Finding] = OrderedDict()
+    for finding in (first + errors_in(everything) + later or symptoms[:1]) + our_own + everything:
+        by_message.setdefault(finding.message, finding)
+    return list(by_message.values())
+
+
+def _telling(last: Dict[str, Ending], errors: List[Finding]) -> List[str]:
+    """The kinds of ending that add to what is known."""
+    kinds = [
+        kind for kind in (EXCEPTION, CRASH, START) if kind in last and not last[kind].quote.startswith("`gpuguard.")
+    ]
+    kinds += [WORKER] * (WORKER in last and EXCEPTION not in last)
+    # One before or beside another ending is part of it.
+    if ERROR_LINE in last and all(
+        last[ERROR_LINE].at > it.at + min(len(it.text), 300) for it in _fatal(last, ERROR_LINE)
+    ):
+        kinds.append(ERROR_LINE)
+    return kinds or ([kind for kind in (EXCEPTION, CHATTER) if kind in last][:1] if not _serious(errors) else [])
+
+
+def _fatal(last: Dict[str, Ending], besides: str) -> List[Ending]:
+    return [last[kind] for kind in (EXCEPTION, WORKER, CRASH, START) if kind in last and kind != besides]
+
+
+def _serious(errors: List[Finding]) -> List[Finding]:
+    """Theano goes on without cuDNN, so its absence explains no other failure."""
+    return [each for each in errors if each.rule != "cudnn-missing"]
+
+
+def _read(text: str, whole: Reading) -> Tuple[List[Finding], List[Finding]]:
+    causes, symptoms = Reading(text).findings(whole)
+    return errors_in(causes), symptoms[:1]

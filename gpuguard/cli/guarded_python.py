@@ -1,0 +1,105 @@
+"""What each Python of a run does: take the run's settings, and tell the supervisor what happens."""
+
+import atexit
+import functools
+import json
+import os
+import sys
+import warnings
+from typing import Any, Callable, Dict, List, Optional
+
+from .. import enforcement, extras, settings
+from ..errors import GpuGuardError, GpuGuardWarning
+from ..findings import Report
+from ..support import Function, imports
+from ..support.patches import Changes
+from . import channel
+
+VARIABLE = "GPUGUARD_RUN"
+# The first Python on each path down from the command is a script, through `exec` too. The rest are its children.
+SCRIPT_VARIABLE = "GPUGUARD_RUN_SCRIPT"
+
+_joined: List["_GuardedPython"] = []
+
+
+def join() -> None:
+    """Called as Python starts, by `sitecustomize` and by the package's .pth file."""
+    _joined[:] = _joined or [_GuardedPython(channel.loads(os.environ[VARIABLE]))]
+
+
+def variables(run: Dict[str, Any]) -> Dict[str, str]:
+    """What makes each Python that inherits them join this run."""
+    return dict(python_path(), **{VARIABLE: json.dumps(run)})
+
+
+def python_path() -> Dict[str, str]:
+    site = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))}
+
+
+class _GuardedPython:
+    def __init__(self, run: Dict[str, Any]) -> None:
+        self._run, self._is_heard = run, True
+        self._stopper: Any = None
+        settings.add_to_process(run["settings"])
+        settings.use_project_file(run["allow_file"])
+        enforcement.observers.append(self._observe)
+        enforcement.death_observers.append(lambda report: not hasattr(sys, "ps1") and self._send("death", report))
+        Changes().wrap(warnings, "showwarning", self._show_warning)
+        for name in ("theano", "aesara", "pytensor"):
+            imports.around(name, functools.partial(self._import, name))
+        self._script_pid = os.environ.setdefault(SCRIPT_VARIABLE, str(os.getpid()))
+        if self._is_script():
+            Changes().wrap(sys, "excepthook", self._die)
+            extras.listen(extras.COMPILED, self._watch_calls)
+            atexit.register(self._at_exit)  # the first, so it runs last
+            Changes().wrap(os, "_exit", self._exit_at_once)
+        if run["stop_after"] or run["settings"].get("predict"):
+            from . import stopping
+
+            stopping.listen()
+
+    def _is_script(self) -> bool:
+        return self._script_pid == str(os.getpid())
+
+    def _send(self, kind: str, report: Optional[Report] = None, **fields: Any) -> bool:
+        self._is_heard = channel.send(self._run["channel"], kind, report, is_script=self._is_script(), **fields)
+        return self._is_heard
+
+    def _observe(self, report: Report, error: Optional[Exception]) -> None:
+        if report.function or report.findings:
+            self._send("report", report, raised=error is not None)
+
+    def _show_warning(self, show: Callable[..., None], message: Any, category: type, *rest: Any, **named: Any) -> None:
+        """The supervisor shows gpuguard's, where no filter or redirection of the script's can hide them."""
+        if category is not GpuGuardWarning or not self._is_heard:
+            show(message, category, *rest, **named)
+
+    def _import(self, name: str, load: imports.Load) -> None:
+        self._send("import", package=name)
+        load()
+
+    def _watch_calls(self, options: settings.Settings, function: Function, is_librarys_eval: bool) -> None:
+        if self._run["stop_after"] or options.predict:
+            from .stopping import Stopper
+
+            self._stopper = self._stopper or Stopper(self._run["stop_after"], self._send, self._is_script)
+            self._stopper.watch(function, counts=not is_librarys_eval)
+
+    def _die(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
+        if hasattr(sys, "ps1"):  # at a prompt, an error is not the end
+            return show(kind, error, trace)
+        if isinstance(error, GpuGuardError) and self._send("error", error.report, name=kind.__name__):
+            return None
+        show(kind, error, trace)
+
+    def _at_exit(self) -> None:
+        """A shell may pass over a script's failure, so one that ends well says so."""
+        uncaught = getattr(sys, "last_traceback", None)
+        if uncaught is None or uncaught.tb_frame.f_back:  # pytest leaves one there that it has caught
+            self._send("exit")
+
+    def _exit_at_once(self, exit: Callable[[int], None], status: int) -> None:
+        if status == 0 and self._is_script():
+            self._send("exit")
+        exit(status)

@@ -1,0 +1,151 @@
+"""End a script after `--stop-after` calls, or at a predicted function that cannot run on the CPU.
+
+Its files are flushed, but no code of the program's runs: a `finally`, an exit handler or a signal handler may save the
+model, and would replace a trained one with a trial's.
+"""
+
+import ctypes
+import gc
+import io
+import os
+import signal
+import stat
+import subprocess
+import sys
+import threading
+import time
+from typing import Any, Callable
+
+from ..support import Function, processes
+from ..support.files import text_of
+
+_FREEZE = signal.SIGVTALRM  # a signal that programs leave alone
+_SECONDS_TO_WAIT = 3.0
+# These are whole only once they are closed. An archive comes before the compressed file that may hold it.
+_PACKED = ("zipfile.ZipFile", "tarfile.TarFile", "gzip.GzipFile", "bz2.BZ2File", "lzma.LZMAFile")
+_KILLER = 'read word; kill -9 "$@" 2> /dev/null'  # its input ends with this process
+
+_libc = ctypes.PyDLL(None)  # no other thread runs during its calls
+
+
+class Stopper:
+    def __init__(self, most_calls: Any, send: Callable[..., bool], is_script: Callable[[], bool]) -> None:
+        self._most_calls, self._send, self._is_script = most_calls, send, is_script
+        self._calls, self._has_skipped = 0, False
+        self._stopping = threading.Lock()
+
+    def watch(self, function: Function, counts: bool) -> None:
+        from ..debug.replay import Watched
+
+        maker = function.maker
+        function.fn = Watched(function.fn, lambda run: self._call(run, maker, counts))
+
+    def _call(self, run: Callable[[], Any], maker: Any, counts: bool) -> Any:
+        if not self._is_script():  # a forked worker
+            return run()
+        if self._has_skipped or self._stopping.locked():
+            self._stop()
+        if hasattr(maker.linker, "refusal"):
+            # One call that returns nothing is skipped, so that what is compiled before the next call is judged too.
+            self._has_skipped = True
+            self._send("cannot-run", maker.linker.refusal)
+            return self._stop() if maker.outputs else [None] * len(maker.fgraph.outputs)
+        results = run()
+        self._calls += counts
+        if self._calls == self._most_calls:
+            self._send("stop", calls=self._calls)
+            self._stop()
+        return results
+
+    def _stop(self) -> Any:
+
+        self._stopping.acquire()  # any other thread waits here for the end
+        self._send("exit")
+        halt()
+
+
+def listen() -> None:
+    """Let the script that started this Python halt it."""
+    signal.signal(_FREEZE, _freeze)
+
+
+def halt() -> None:
+    """Exit with status 0."""
+    try:
+        try:
+            _end_workers()
+        finally:
+            _finish_files()
+            _finish_pipes()
+    finally:
+        _libc.exit(0)  # unlike `os._exit`, it lets C libraries such as HDF5 flush their files
+
+
+def _end_workers() -> None:
+    """They freeze now, and die after this process. None sees another end, since that too would run its handlers."""
+    _libc.signal(int(signal.SIGCHLD), None)  # Python lets only the main thread do this
+    workers = [pid for pid in processes.descendants() if _is_worker(pid)]
+    processes.send(_FREEZE, workers)
+    deadline = time.time() + _SECONDS_TO_WAIT
+    while time.time() < deadline and any(processes.state(pid) not in ("T", "Z", "") for pid in workers):
+        time.sleep(0.01)
+    processes.send(signal.SIGSTOP, workers)
+    subprocess.Popen(["/bin/sh", "-c", _KILLER, "sh"] + list(map(str, workers)), stdin=os.pipe()[0], close_fds=True)
+
+
+def _is_worker(pid: int) -> bool:
+    """Any Python but the one that removes the shared memory of `multiprocessing` after the rest have gone."""
+    program = os.path.basename(os.path.realpath(f"/proc/{pid}/exe"))
+    return program.startswith("python") and "_tracker import main" not in text_of(f"/proc/{pid}/cmdline")
+
+
+def _freeze(number: int, frame: Any) -> None:
+    try:
+        _libc.signal(int(signal.SIGCHLD), None)
+        _drop_parents_files()
+        _finish_files()
+        _libc.fflush(None)  # Python 2's files are C's
+    finally:
+        while True:
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def _drop_parents_files() -> None:
+    """A forked worker has a copy of what its parent had not yet written, which must not be written twice."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for name in os.listdir("/proc/self/fd"):
+        own, parents = f"/proc/self/fd/{name}", f"/proc/{os.getppid()}/fd/{name}"
+        if int(name) > 2 and os.path.isfile(own) and os.path.realpath(own) == os.path.realpath(parents):
+            os.dup2(nowhere, int(name))
+
+
+def _finish_files() -> None:
+    _flush(_is_stored)
+    for module, name in [each.split(".") for each in _PACKED]:
+        kind = getattr(sys.modules.get(module), name, None)
+        for file in [each for each in gc.get_objects() if type(each) is kind] if kind else ():
+            try:
+                file.close()
+            except Exception:  # it is only half made
+                pass
+    _flush(_is_stored)
+
+
+def _finish_pipes() -> None:
+    """A pipe that is full may never be read."""
+    flusher = threading.Thread(target=_flush, args=(lambda file: not _is_stored(file),))
+    flusher.start()
+    flusher.join(_SECONDS_TO_WAIT)
+
+
+def _is_stored(file: Any) -> bool:
+    return file in (sys.stdout, sys.stderr) or file.seekable() or stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+
+
+def _flush(is_wanted: Callable[[Any], bool]) -> None:
+    for file in [each for each in gc.get_objects() if io.IOBase.__base__ in getattr(type(each), "__mro__", ())]:
+        try:
+            if file.writable() and is_wanted(file):
+                file.flush()
+        except Exception:  # it is closed already, or only half made
+            pass

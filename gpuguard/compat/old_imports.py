@@ -1,0 +1,169 @@
+"""Decide, as a program asks for a name that Theano has removed, whether it is supplied. The names load only then."""
+
+import functools
+import importlib
+import os
+import sys
+import types
+from typing import Any, Callable, Optional, Tuple
+
+from .. import devices, enforcement, settings
+from ..devices import has_repairs
+from ..findings import Finding, Report
+from ..rules import ERROR, NOTE
+from ..support import frames, imports
+from ..support.files import text_of
+from ..support.patches import FAILURE, HOOK, ON_IMPORT, THEANO_IMPORTED, Changes, patch
+from ..support.python2 import PY2
+
+_OLD_BACKEND = "theano.sandbox.cuda"
+_NEVER_SUPPLIED = ["theano.misc." + name for name in ("pycuda_init", "pycuda_utils", "gnumpy_utils", "cudamat_utils")]
+_NEVER_SUPPLIED += ["theano.tensor.nnet." + name for name in ("Conv3D", "ConvGrad3D", "ConvTransp3D")]
+_GONE_SINCE_0_9 = ["theano.tensor.signal.downsample", "theano.compat.python2x"]
+_GONE_SINCE_1_0 = [_OLD_BACKEND, "theano.sandbox.gpuarray", "theano.compat.six"] + _NEVER_SUPPLIED
+_LASAGNES_LAYERS = ("lasagne.layers.dnn", "lasagne.layers.corrmm", "lasagne.layers.cuda_convnet")
+# These cannot be imported at all without an old name, so a `try` around them is about something else.
+_ALWAYS_SUPPLIED = ("lasagne.layers.pool", "pylearn2.utils")
+
+
+@patch("theano", THEANO_IMPORTED, HOOK, since="0.9")
+def supply_old_names(changes: Changes, theano: Any) -> None:
+    """Modules that Theano has removed are supplied as they are imported, or refused with the reason."""
+    for name in _GONE_SINCE_0_9 + _GONE_SINCE_1_0 * devices.is_theano_1():
+        changes.on_undo(imports.provide(name, _provide))
+    for name in _LASAGNES_LAYERS * devices.is_theano_1():
+        imports.around(name, functools.partial(_import_layers, name))
+    if has_repairs() and devices.is_theano_1():
+        imports.around("pylearn2.space", _lend_old_backend)
+
+
+@patch("theano.tensor.signal", ON_IMPORT, FAILURE, since="0.9")
+def reach_downsample(changes: Changes, package: Any) -> None:
+    """`signal.downsample` can be reached without an import. Older releases imported it themselves."""
+    _import_on_use(changes, package)
+
+
+@patch("theano.sandbox", ON_IMPORT, FAILURE, since="1.0")
+def reach_old_backend(changes: Changes, package: Any) -> None:
+    """`theano.sandbox.cuda` can be reached without an import. Older releases imported it themselves."""
+    _import_on_use(changes, package)
+
+
+def _provide(name: str) -> Optional[Callable[[], Any]]:
+    from . import old_callers
+
+    is_pickled = old_callers.is_unpickler_importing()
+    is_inside_supplied = not imports.is_provided(name)
+    if has_repairs() and (is_pickled or is_inside_supplied or not _is_withheld(name, ImportError, _ALWAYS_SUPPLIED)):
+        return functools.partial(_supply, name, is_pickled)
+    if name == _OLD_BACKEND:  # Theano's own stub would raise a `SkipTest`
+        return functools.partial(_withhold, name)
+    if name not in _NEVER_SUPPLIED:
+        _say_withheld(name)
+    return None
+
+
+def _is_withheld(name: str, error: type, exempt: Tuple[str, ...] = ()) -> bool:
+    """From a program that has a fallback, unless it is to be moved off that."""
+    from . import old_callers
+
+    is_caught, options = old_callers.would_catch(error, exempt), settings.current()
+    if not (is_caught and options.move) or name in _NEVER_SUPPLIED:
+        return is_caught
+    why = "without `move` the program takes its fallback, which may compute something else"
+    note = Finding("moved", NOTE, f"`{name}` was supplied within a `try`", why, at=frames.caller())
+    enforcement.enforce(Report([note], checked=False), options)
+    return False
+
+
+def _supply(name: str, is_pickled: bool) -> Any:
+    from . import old_modules, old_stand_ins
+
+    module = old_modules.find(name, or_empty=is_pickled)
+    if module is None:
+        old_stand_ins.no_equivalent(name, ImportError)
+    if imports.is_provided(name):
+        _note_repair(name)
+    return module
+
+
+def _note_repair(name: str) -> None:
+    note = Finding("repair", NOTE, f"`{name}` was put back", "Theano has removed it, or what it is built on")
+    devices.record_start(notes=devices.start_record().notes + [note])
+    enforcement.logger.info("%s", note)
+
+
+def _say_withheld(name: str) -> Finding:
+    if not has_repairs():
+        message = f"`{name}` needs the old backend, which Theano 1.0 removed"
+        return Finding("old-backend-import", ERROR, message, "", "leave `repairs` on, and gpuguard supplies it")
+    why = "the program catches that failure, and its fallback may compute something else, as `Conv2DLayer` flips\n"
+    why += "the filters that `Conv2DDNNLayer` does not"
+    cure = "to have it supplied, run with `--move` (`move=True`), or import it once outside the `try`"
+    message = f"the import of `{name}` fails, as it does without gpuguard"
+    note = Finding("old-backend-import", NOTE, message, why, cure, at=frames.caller())
+    enforcement.enforce(Report([note], checked=False), settings.current())
+    return Finding(note.rule, ERROR, message, why, cure)
+
+
+def _withhold(name: str) -> None:
+    from . import old_stand_ins
+
+    old_stand_ins.fail(_say_withheld(name), ImportError if PY2 else ModuleNotFoundError)
+
+
+def _import_layers(name: str, load: imports.Load) -> None:
+    from . import old_callers
+
+    works = _work_as_they_are(name)
+    if works and (devices.started() or not has_repairs()):
+        return load()
+    is_pickled = old_callers.is_unpickler_importing()
+    if not has_repairs() or not (works or is_pickled) and _is_withheld(name, ImportError):
+        _withhold(name)
+    from . import old_lasagne
+
+    old_lasagne.load_over_old_names(name, load)
+    _note_repair(name)
+
+
+def _work_as_they_are(name: str) -> bool:
+    """The later of Lasagne's commits use the new backend, once it has started or is predicted."""
+    backend, part = sys.modules.get("theano.gpuarray"), name.rpartition(".")[2]
+    source = text_of(os.path.join(sys.modules["lasagne.layers"].__path__[0], part + ".py"))
+    if not backend or not backend.pygpu_activated or "pygpu_activated" not in source:
+        return False
+    return part == "corrmm" or (part == "dnn" and backend.dnn.dnn_present())
+
+
+def _lend_old_backend(load: imports.Load) -> None:
+    """pylearn2 wants only a type for `isinstance`. Its guarded imports of the old backend go on failing."""
+    from . import old_modules
+
+    with Changes() as changes:
+        old_modules.lend_old_backend.apply(changes)
+        load()
+
+
+class _Package(types.ModuleType):
+    """Older Theanos imported these modules themselves, so programs reach them as attributes."""
+
+    def __getattr__(self, attribute: str) -> Any:
+        name = f"{self.__name__}.{attribute}"
+        if imports.is_provided(name):
+            from . import old_callers
+
+            if old_callers.of_attribute(attribute) == old_callers.READ:
+                if not _is_withheld(name, AttributeError):
+                    return importlib.import_module(name)
+                _say_withheld(name)
+        raise AttributeError(f"module '{self.__name__}' has no attribute '{attribute}'")
+
+
+def _import_on_use(changes: Changes, package: Any) -> None:
+    if not PY2:
+        return changes.set(package, "__class__", _Package)
+    name, twin = package.__name__, _Package(package.__name__)  # a module's class cannot be changed there
+    vars(twin).update(vars(package))
+    changes.set_item(sys.modules, name, twin)
+    changes.set(sys.modules[name.rpartition(".")[0]], name.rpartition(".")[2], twin)

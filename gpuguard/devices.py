@@ -1,0 +1,174 @@
+"""Which backend and device this process has started, or why it has none."""
+
+import sys
+from typing import Any, Dict, List, NamedTuple, Optional
+
+from . import extras, settings
+from .findings import Finding, errors_in
+from .rules import ERROR, NOTE, WARNING
+from .settings import Layer, Settings
+from .support import frames, patches
+from .support.python2 import native
+
+OLD, NEW = "old", "new"
+FASTMATH_POW = (
+    "`nvcc.fastmath` computes `pow` through a logarithm, so a negative base gives NaN",
+    "set `nvcc.fastmath=False`, or write a square as `T.sqr(x)`",
+)
+
+PREDICT = "to check placement without a GPU, use `gpuguard run --predict` or GPUGUARD_PREDICT=1"
+
+
+class Backend(NamedTuple):
+    name: str
+    device: str
+    model: str
+
+
+def backend_of(device: str) -> str:
+    return OLD if device.startswith("gpu") else NEW
+
+
+def contexts() -> Dict[str, Any]:
+    """Those that the new backend has opened, by device."""
+    package = sys.modules.get("theano.gpuarray") or sys.modules.get("theano.sandbox.gpuarray")
+    return package.init_dev.devmap if package else {}
+
+
+def started() -> Optional[Backend]:
+    """The backend that really takes work. `config.device` goes on naming one that failed."""
+    if _start.theano is None or _start.failure:
+        return None
+    old = sys.modules.get("theano.sandbox.cuda")  # the one that gpuguard supplies has no file
+    if old and "__file__" in vars(old) and getattr(old, "cuda_enabled", False) and old.use.device_number is not None:
+        return Backend(OLD, f"gpu{old.use.device_number}", native(old.active_device_name()))
+    if contexts() and is_tagged("gpuarray_opt", "fast_run"):
+        models = sorted({native(context.devname).strip() for context in contexts().values()})
+        return Backend(NEW, ", ".join(sorted(contexts())), ", ".join(models))
+    return None
+
+
+def uses_fastmath() -> bool:
+    nvcc = getattr(sys.modules["theano"].config, "nvcc", None)
+    return bool(nvcc and (nvcc.fastmath or "use_fast_math" in nvcc.flags))
+
+
+class Start(NamedTuple):
+    options: Optional[Settings]  # those that it began with
+    theano: Any  # once it has loaded; kept even when the import then raises, since it cannot be imported twice
+    failure: List[Finding]
+    cause: Optional[BaseException]  # of the failure
+    cpu_reason: List[Finding]  # why no device was started; a warning if the user chose that
+    notes: List[Finding]
+    uses_old_backend: bool
+    context_names: List[str]
+    predicted_device: str  # what `config.device` says to a program under prediction
+
+
+_start = Start(None, None, [], None, [], [], False, [], "")
+
+
+def start_record() -> Start:
+    return _start
+
+
+def has_repairs() -> bool:
+    return _start.options is None or _start.options.repairs
+
+
+def record_start(**fields: Any) -> None:
+    global _start
+    _start = _start._replace(**fields)
+
+
+def why_on_cpu() -> List[Finding]:
+    """As errors, even if the user chose the CPU: the caller has asked for proof of a GPU."""
+    start = _start
+    if start.failure or errors_in(start.cpu_reason):
+        return start.failure or start.cpu_reason
+    chosen = [
+        Finding(it.rule, ERROR, it.message, it.why, it.help, file=it.file, line=it.line) for it in start.cpu_reason
+    ]
+    why = "it was imported while gpuguard was off or predicting, so no device was chosen"
+    cure = "import Theano outside that block, or set `device=cuda0` in THEANO_FLAGS; " + PREDICT
+    return chosen or [Finding("cpu-device", ERROR, "Theano is on the CPU", why, cure)]
+
+
+def imported_first(theano: Any) -> List[Finding]:
+    """The reason, should a Theano that came before gpuguard be on the CPU."""
+    device = vars(type(theano.config))["device"]
+    if device.val == "cpu" and not device.is_default:
+        message = "Theano is configured for the CPU, so its compiles are not checked"
+        why = "`device=cpu` is set in THEANO_FLAGS or an rc file"
+        return [Finding("cpu-device", WARNING, message, why, "remove that setting; " + PREDICT)]
+    why = "Theano chooses its device while it is imported"
+    why += "" if device.val == "cpu" else f"; it could not start `device={device.val}`"
+    cure = "move `import gpuguard` up, above every import of Theano, Lasagne or Keras; " + PREDICT
+    return [Finding("import-order", ERROR, "Theano was imported before gpuguard, and is on the CPU", why, cure)]
+
+
+def unpredictable() -> List[Finding]:
+    backend = started()
+    if not _start.uses_old_backend and not (backend and backend.name == OLD):
+        return []
+    why = "its passes exist only once nvcc has built `cuda_ndarray` and a GPU has answered"
+    cure = "run on the GPU itself, or predict the new backend: Theano 0.9 or 1.0, with `device=cuda`"
+    return [Finding("backend-unavailable", ERROR, "the old backend cannot be predicted", why, cure)]
+
+
+def set_too_late(layer: Layer) -> List[Finding]:
+    """`device`, `backend` and `repairs` act while Theano is imported."""
+    began_with, backend = _start.options, started()
+    actual = [
+        ("device", backend.device if backend else "cpu"),
+        ("backend", backend and backend.name),
+        ("repairs", None),
+    ]
+    for name, value in actual if began_with else ():
+        if name in layer and layer[name] not in (getattr(began_with, name), value):
+            message = f"`{name}` cannot be set once Theano is imported"
+            why = "Theano starts its device while it is imported"
+            cure = "call `gpuguard.configure` before anything imports Theano"
+            return [Finding("import-order", ERROR, message, why, cure, at=frames.caller())]
+    return []
+
+
+def is_theano_1() -> bool:
+    """Those of Theano 1.0, the first to move integers."""
+    return hasattr(sys.modules["theano"].tensor, "AdvancedBooleanSubtensor")
+
+
+def is_tagged(name: str, tag: str) -> bool:
+    database = sys.modules["theano.compile"].optdb
+    return name in database._names and database[name] in database.__db__[tag]
+
+
+def has_gpu_passes(mode: Any) -> bool:
+    optimizer = sys.modules["theano.compile"].mode.get_mode(mode).optimizer
+    passes = optimizer if isinstance(optimizer, list) else []
+    return any(getattr(each, "name", None) in ("gpuarray_opt", "gpu_opt") for each in passes)
+
+
+def predicts(options: Settings) -> bool:
+    return started() is None if options.predict == settings.WITHOUT_GPU else bool(options.predict)
+
+
+def announce_settings() -> None:
+    """Tell the extras whether a mock GPU is wanted, now that the settings have changed."""
+    if _start.theano is not None:
+        is_wanted = settings.predicts_anywhere() and not started() and not unpredictable()
+        extras.emit(extras.SETTINGS_CHANGED, settings.current({"predict": is_wanted}))
+
+
+def repair_notes() -> List[Finding]:
+    """List what was repaired in this process, and the repairs that could not be made."""
+    found = [
+        Finding("repair", NOTE, it.what, it.why) for it in patches.registry if it.changes and it.kind in patches.REPAIRS
+    ]
+    return _start.notes + found + [unrepaired(each, WARNING) for each in patches.registry if each.failure]
+
+
+def unrepaired(patch: patches.Patch, severity: str) -> Finding:
+    message = f"the repair `{patch.name}` does not fit this Theano"
+    why = f"{patch.failure}\nwith it: {patch.what}\nwithout it: {patch.why}"
+    return Finding("unrepaired", severity, message, why, "install an unmodified Theano: pip install Theano==1.0.5")

@@ -1,0 +1,179 @@
+"""CUDA toolkits: what each release needs and offers on Linux x86-64, and where Theano finds one.
+
+Sources: NVIDIA's release notes (drivers), cuda-pathfinder (sonames from CUDA 11), and Spack's and CuPy's rules
+(compilers, architectures). A release that is not listed is unknown.
+"""
+
+import os
+import re
+from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Tuple
+
+from ..support import Version, dotted, files, version_tuple
+from ..support.files import text_of
+from .configuration import Configuration
+
+SYSTEM_FOLDERS = ["/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
+
+
+class Toolkit(NamedTuple):
+    driver: Version  # the driver that it came with
+    newest_gcc: int
+    oldest_gpu: Version
+    newest_gpu: Version
+
+
+# fmt: off
+TOOLKITS: Dict[Version, Toolkit] = {release: Toolkit(*row) for release, row in [
+    ((7, 0), ((346, 46), 4, (2, 0), (5, 3))), ((7, 5), ((352, 31), 4, (2, 0), (5, 3))),
+    ((8, 0), ((367, 48), 5, (2, 0), (6, 2))), ((9, 0), ((384, 81), 6, (3, 0), (7, 2))),
+    ((9, 1), ((390, 46), 6, (3, 0), (7, 2))), ((9, 2), ((396, 26), 7, (3, 0), (7, 2))),
+    ((10, 0), ((410, 48), 7, (3, 0), (7, 5))), ((10, 1), ((418, 39), 8, (3, 0), (7, 5))),
+    ((10, 2), ((440, 33), 8, (3, 0), (7, 5))), ((11, 0), ((450, 36), 9, (3, 5), (8, 0))),
+    ((11, 1), ((455, 23), 10, (3, 5), (8, 6))), ((11, 2), ((460, 27), 10, (3, 5), (8, 6))),
+    ((11, 3), ((465, 19), 10, (3, 5), (8, 6))), ((11, 4), ((470, 42), 11, (3, 5), (8, 7))),
+    ((11, 5), ((495, 29), 11, (3, 5), (8, 7))), ((11, 6), ((510, 39), 11, (3, 5), (8, 7))),
+    ((11, 7), ((515, 43), 11, (3, 5), (8, 7))), ((11, 8), ((520, 61), 11, (3, 5), (9, 0))),
+    ((12, 0), ((525, 60), 12, (5, 0), (9, 0))), ((12, 1), ((530, 30), 12, (5, 0), (9, 0))),
+    ((12, 2), ((535, 54), 12, (5, 0), (9, 0))), ((12, 3), ((545, 23), 12, (5, 0), (9, 0))),
+    ((12, 4), ((550, 54), 13, (5, 0), (9, 0))), ((12, 5), ((555, 42), 13, (5, 0), (9, 0))),
+    ((12, 6), ((560, 28), 13, (5, 0), (9, 0))), ((12, 8), ((570, 26), 14, (5, 0), (12, 0))),
+    ((12, 9), ((575, 51), 14, (5, 0), (12, 1))), ((13, 0), ((580, 65), 15, (7, 5), (12, 1))),
+    ((13, 1), ((590, 44), 15, (7, 5), (12, 1))), ((13, 2), ((595, 45), 15, (7, 5), (12, 1))),
+]}
+# fmt: on
+
+# Sonames that do not spell their toolkit's release.
+_SHARED_SONAMES: Dict[Tuple[str, Version], List[Version]] = {("cublas", (10,)): [(10, 1), (10, 2)]}
+
+
+def family(release: Version) -> Version:
+    """From CUDA 11 on, the pieces of one major release work together."""
+    return release[:1] if release[0] >= 11 else (release + (0,))[:2]
+
+
+def families(library: str, soname_version: Version) -> FrozenSet[Version]:
+    """The toolkits that may have shipped cudart, cuBLAS or NVRTC under this soname."""
+    if not soname_version:
+        return frozenset()
+    return frozenset(_SHARED_SONAMES.get((library, soname_version), [family(soname_version)]))
+
+
+def are_mixed(pieces: Iterable[FrozenSet[Version]]) -> bool:
+    """Whether no one toolkit could have shipped them all, given the families of each."""
+    known = list(pieces)
+    return bool(known) and not frozenset.intersection(*known)
+
+
+def driver_needed_by(nvrtc: Version) -> Version:
+    """The oldest CUDA whose driver compiles this NVRTC's PTX. Both 12.5 and 12.6 emit PTX 8.5."""
+    return (12, 5) if nvrtc[:2] == (12, 6) else nvrtc[:2]
+
+
+def cuda_release(number: int) -> Version:
+    """From `CUDA_VERSION` or `cuDriverGetVersion`."""
+    return number // 1000, number % 1000 // 10
+
+
+def newest_for(driver: Version) -> Optional[Version]:
+    releases = [release for release, toolkit in TOOLKITS.items() if toolkit.driver[0] <= driver[0]]
+    is_listed = driver[0] <= max(toolkit.driver[0] for toolkit in TOOLKITS.values())
+    return max(releases) if releases and is_listed else None
+
+
+def oldest_for(capability: Version) -> Optional[Version]:
+    releases = [release for release, toolkit in TOOLKITS.items() if toolkit.newest_gpu >= capability]
+    return min(releases) if releases else None
+
+
+OF_TOOLKIT = r"lib(cudart|cublas|nvrtc)\.so\."
+
+
+class Found:
+    """A path, with what put it there: `origin` in words for people, and the `setting` that they can change."""
+
+    def __init__(self, path: str, origin: str, setting: Optional[str] = None) -> None:
+        self.path, self.origin, self.setting = path, origin, origin if setting is None else setting
+
+    def at(self, path: str) -> "Found":
+        return Found(path, self.origin, self.setting)
+
+    def within(self, *names: str) -> "Found":
+        return self.at(os.path.join(self.path, *names))
+
+
+class Piece(Found):
+    """A compiler, header or library, with as much of its version as is known."""
+
+    def __init__(self, title: str, found: Found, version: Version = (), soname: str = "", damage: str = "") -> None:
+        Found.__init__(self, found.path, found.origin, found.setting)
+        self.title, self.version, self.soname, self.damage = title, version, soname, damage
+        self.families: FrozenSet[Version] = frozenset()  # the toolkits that it may belong to; empty if unknown
+
+    def __str__(self) -> str:
+        return f"{self.title} {dotted(self.version)} is {self.path}, from {self.origin}"
+
+
+def of_release(title: str, found: Found, release: Version) -> Piece:
+    piece = Piece(title, found, release)
+    piece.families = frozenset([family(release)] if release else [])
+    return piece
+
+
+def find_nvcc(config: Configuration) -> Optional[Found]:
+    """As the old backend does: PATH wins, and `cuda.root` is only the fallback."""
+    on_path, root = files.which("nvcc"), named_root(config)
+    if on_path:
+        return Found(on_path, "PATH")
+    in_root = root and files.which(os.path.join(root.path, "bin", "nvcc"))
+    return root.at(in_root) if root and in_root else None
+
+
+def named_root(config: Configuration) -> Optional[Found]:
+    if config.get("cuda.root"):
+        return Found(config.get("cuda.root"), "cuda.root in " + config.origin("cuda.root"))
+    names = [name for name in ("CUDA_ROOT", "CUDA_PATH") if os.environ.get(name)]
+    return Found(os.environ[names[0]], names[0]) if names else None
+
+
+def toolkit_root(nvcc: str) -> str:
+    return os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
+
+
+def macro_value(text: str, macro: str) -> Optional[int]:
+    found = re.search(r"#\s*define\s+" + macro + r"\s+(\d+)", text)
+    return int(found.group(1)) if found else None
+
+
+def header_release(root: str) -> Optional[Version]:
+    number = macro_value(text_of(os.path.join(root, "include", "cuda.h")), "CUDA_VERSION")
+    return cuda_release(number) if number else None
+
+
+def name_version(path: str) -> Version:
+    return version_tuple(os.path.basename(path).partition(".so.")[2])
+
+
+def cudnn_header_version(folder: str) -> Version:
+    text = "".join(text_of(os.path.join(folder, name)) for name in ("cudnn_version.h", "cudnn.h"))
+    parts = [macro_value(text, "CUDNN_" + part) for part in ("MAJOR", "MINOR", "PATCHLEVEL")]
+    return tuple(part for part in parts if part is not None)
+
+
+def from_variable(name: str) -> List[Found]:
+    return [Found(folder, name) for folder in os.environ.get(name, "").split(os.pathsep) if folder]
+
+
+def library_folders(root: Found) -> List[Found]:
+    return [root.within(name) for name in ("lib64", "lib", "targets/x86_64-linux/lib")]
+
+
+def theanos_root(config: Configuration) -> Optional[Found]:
+    """The value that `cuda.root` will have."""
+    nvcc = files.which("nvcc")
+    root = nvcc and os.path.dirname(os.path.dirname(nvcc))
+    return named_root(config) or (None if root is None else Found(root, "nvcc on PATH", "PATH"))
+
+
+def loaded_libraries() -> List[str]:
+    """The libraries that this process has mapped."""
+    return sorted(set(re.findall(r"(?m) (/.*\.so[.\d]*)$", text_of("/proc/self/maps"))))

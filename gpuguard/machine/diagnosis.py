@@ -1,0 +1,175 @@
+"""Run every check on the machine: for `diagnose` and `doctor`, and to explain a failed start."""
+
+import os
+import platform
+import sys
+from collections import OrderedDict
+from typing import Any, Callable, Iterable, Iterator, List, Optional, Tuple
+
+from .. import devices, enforcement, settings
+from ..devices import NEW
+from ..errors import CompileError
+from ..findings import Finding, Report, alarms_in, distinct, errors_in, referring_to_doctor, root_cause_first, unchecked
+from ..rules import ERROR, NOTE
+from ..support import dotted, imports
+from . import cache, compilers, configuration, cudnn, driver, gpus, libraries, loader, packages, toolkits
+from .configuration import Configuration
+from .gpus import Choice
+from .inventory import Inventory
+from .messages.recogniser import recognise
+from .packages import Install, numpy_version, pygpu_version
+
+
+class MachineChecks:
+    def __init__(self, install: Optional[Install], config: Configuration, choice: Choice, answer: Any = None) -> None:
+        self.install, self.config, self.choice = install, config, choice
+        contexts = [device for _, device in config.contexts()]
+        self.devices = [device for device in [choice.device] + contexts if device not in ("", "cpu")]
+        self.wants_gpu = choice.device != "cpu" or bool(contexts)
+        self.is_cuda = self.wants_gpu and not (self.devices and all("opencl" in each for each in self.devices))
+        self.driver = answer or (driver.query_in_child() if self.is_cuda else driver.NOT_ASKED)
+        self.inventory: Optional[Inventory] = None
+        self.findings: List[Finding] = []
+
+    def check_machine(self, repairs: bool) -> None:
+        install = self.install
+        if self.wants_gpu:
+            self._run("the compiler", lambda: compilers.check_cxx(self.config))
+        if self.wants_gpu and install and not install.is_fork and self.choice.backend == NEW:
+            self._run("pygpu", lambda: packages.pygpu_release(install) or packages.pygpu_import())
+        for device in self.devices:
+            if "opencl" not in device:
+                origin = self.choice.origin if device == self.choice.device else self.config.origin("contexts")
+                self.findings += gpus.check_device(self.driver, device, origin)
+        if sys.platform.startswith("linux"):
+            self._run("CUDA's libraries", lambda: self._libraries(repairs))
+        else:
+            why = "gpuguard reads them on Linux only"
+            self.findings.append(Finding("unchecked", NOTE, "CUDA's libraries were not checked", why))
+
+    def check_cache(self) -> None:
+        folders = cache.folders(self.config)
+        self._run("the compile cache", lambda: [it for each in folders for it in cache.check(each, self.inventory)])
+
+    def _run(self, what: str, check: Callable[[], Iterable[Finding]]) -> None:
+        try:
+            self.findings += check()
+        except Exception as error:
+            self.findings.append(unchecked(what, error))
+
+    def _libraries(self, repairs: bool) -> List[Finding]:
+        has_started = devices.start_record().options is not None
+        path = loader.library_path_at_start() if has_started else os.environ.get("LD_LIBRARY_PATH", "")
+        inventory = self.inventory = Inventory(self.config, self.choice.backend, path, cudnn.add_to)
+        if not self.is_cuda:
+            return []
+        gpu = gpus.named(self.driver, self.devices[0] if self.devices else "")
+        found = libraries.check(inventory, self.driver) + toolkits.check(inventory, self.driver, gpu)
+        found += cudnn.check(inventory, self.install, gpu, repairs) + compilers.check_nvcc(inventory)
+        return found + list(libraries.unreadable(inventory))
+
+
+_SHOWN_SETTINGS = ("floatX", "contexts", "mode", "optimizer", "cuda.root", "dnn.enabled", "nvcc.fastmath")
+_SHOWN_PIECES = ("nvcc", "headers", "cudart", "cudart at run time", "cuBLAS", "cuBLAS at run time", "NVRTC")
+
+
+def report() -> Report:
+    options, install, backend = settings.current(), packages.locate(), devices.started()
+    config = Configuration(install, mend=options.repairs)
+    answers: List[driver.Driver] = []
+
+    def ask() -> driver.Driver:
+        answers[:] = answers or [driver.query_in_child()]
+        return answers[0]
+
+    choice = gpus.choose(install, config, options, ask)
+    if backend and not config.get("contexts"):
+        choice = choice._replace(backend=backend.name, device=backend.device, cpu_reason=[])
+    machine = MachineChecks(install, config, choice, answers[0] if answers else None)
+    machine.check_machine(options.repairs)
+    machine.check_cache()
+    found = packages.obstacles(install, machine.wants_gpu) + configuration.check(config) + choice.findings
+    found += [each for each in choice.cpu_reason if each.rule != "config-invalid"]  # which is there already
+    found += [each for each in machine.findings if not (backend and each.rule == "gpus-taken")]  # taken by us
+    found += devices.repair_notes() + devices.start_record().failure
+    if install and machine.wants_gpu:
+        found += configuration.for_gpu(config, choice.backend) + list(configuration.fastmath(config, choice.backend))
+        found += configuration.keras_float64(config)
+    if install is None:
+        found += [packages.not_guarded(name) for name in packages.SUCCESSORS if imports.location(name)]
+    result = Report(enforcement.unaccepted(root_cause_first(distinct(found)), options), device=choice.device or None)
+    result.facts = [OrderedDict(zip(("name", "value", "path", "origin"), row)) for row in _facts(machine)]
+    return result
+
+
+def _facts(machine: MachineChecks) -> Iterator[Tuple[str, str, str, str]]:
+    install, config, choice = machine.install, machine.config, machine.choice
+    yield "Python", platform.python_version(), sys.executable, ""
+    yield "Theano", install.version if install else "not found", install.path if install else "", ""
+    yield "NumPy", numpy_version() or "not found", "", ""
+    yield "pygpu", pygpu_version() or "not found", imports.location("pygpu") or "", ""
+    yield "C++ compiler", compilers.find_cxx(config) or "not found", "", config.origin("cxx")
+    yield "rc files", ", ".join(config.rc.read) or "none", "", ""
+    yield "device", f"{choice.device or 'none'}, {choice.backend} backend", "", choice.origin
+    for name in _SHOWN_SETTINGS:
+        if name in config.settings:
+            yield name, config.get(name), "", config.origin(name)
+    if machine.is_cuda:
+        pieces, release = machine.inventory.pieces if machine.inventory else {}, machine.driver.release
+        library = pieces.get("driver")
+        build = f"{dotted(library.version)}, " if library and library.version > (100,) else ""
+        version = f"{build}CUDA {dotted(release)}" if library or release else "not found"
+        yield "driver", version, library.path if library else "", library.origin if library else ""
+        for gpu in machine.driver.gpus:
+            room = "" if gpu.free_bytes is None else f", {gpu.free_bytes >> 20} MiB free"
+            yield f"GPU {gpu.ordinal}", f"{gpu.name}, capability {dotted(gpu.capability)}{room}", "", ""
+        for piece in filter(None, map(pieces.get, _SHOWN_PIECES + ("cuDNN header", "cuDNN"))):
+            yield piece.title, dotted(piece.version), piece.path, piece.origin
+    yield "compile cache", ", ".join(cache.folders(config)) or "empty", "", ""
+
+
+def explain_failed_start(machine: MachineChecks, said: str, cause: Any, earlier: List[Finding]) -> List[Finding]:
+    """The first finding is why it failed."""
+    options, choice = settings.current(), machine.choice
+    if not choice.cpu_reason and options.predict is not True:
+        machine.check_machine(options.repairs)
+        if choice.backend != NEW:
+            machine.check_cache()
+    facts = root_cause_first(alarms_in(machine.findings + earlier))
+    told = cause.report.findings if isinstance(cause, CompileError) else recognise(said)
+    told = [each for each in _refused_setting(machine.config, cause) or told if each.rule != "start-failed"]
+    confirmed = [fact for fact in errors_in(facts) if fact.rule in {each.rule for each in told}]
+    unconfirmed = [each for each in told if each.rule not in {fact.rule for fact in confirmed}]
+    if errors_in(facts):
+        unconfirmed = [each for each in unconfirmed if not each._is_guess]
+    errors = confirmed + root_cause_first(unconfirmed + [each for each in errors_in(facts) if each not in confirmed])
+    # A failed start of the backend is logged. An exception out of the import may have nothing to do with CUDA.
+    if not errors or (not told and devices.start_record().theano is None):
+        message = f"Theano could not start `{choice.device or 'cpu'}`"
+        why = said.strip()[-600:] or "it gave no reason, and is on the CPU"
+        cure = "`gpuguard doctor` lists the libraries and settings in use"
+        errors.insert(0, referring_to_doctor(Finding("start-failed", ERROR, message, why, cure)))
+    reason = "" if isinstance(cause, CompileError) else _own_words(said)
+    if reason and reason[-80:] not in " ".join(errors[0].why.split()):
+        errors[0].why = f"{errors[0].why}\nTheano said: {reason}".strip()
+    return distinct(errors + [each for each in facts if each.severity != ERROR])
+
+
+def _own_words(said: str) -> str:
+    """Without what it says of every failure, and its advice to write `device=cuda*`, which does not work."""
+    words = " ".join(said.replace("Could not initialize pygpu, support disabled", "").split())
+    return words.partition(" Use device=cuda*")[0][:400]
+
+
+def _refused_setting(config: Configuration, cause: Any) -> List[Finding]:
+    """Theano's own check of a value failed. Its frame knows which option that was."""
+    name, trace = "", getattr(cause, "__traceback__", None)
+    while trace is not None:
+        if trace.tb_frame.f_code.co_name == "__set__":
+            name = getattr(trace.tb_frame.f_locals.get("self"), "fullname", "")
+        trace = trace.tb_next
+    if name not in config.settings:
+        return []
+    message = f"Theano refuses `{name}={config.get(name)}`, from {config.origin(name)}"
+    cure = "correct that setting, or remove it"
+    return [Finding("config-invalid", ERROR, message, str(cause), cure, at=config.place(name))]

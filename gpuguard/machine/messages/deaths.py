@@ -1,0 +1,137 @@
+"""Below the traceback of a program that dies of a known cause, give the finding."""
+
+import glob
+import os
+import re
+import sys
+import traceback
+from typing import Any, List, Optional, Tuple
+
+from ... import devices, enforcement, settings, text
+from ...errors import GpuGuardError
+from ...findings import Finding, Report
+from ...rules import ERROR
+from ...support import frames, version_tuple
+from ...support.files import source_path, text_of
+from ...support.python2 import PY2, native, shell_quote
+from . import programs
+from .programs import INSTALL_LASAGNE, NEWER_LASAGNE, NO_GPU_FOR_PICKLE
+from .recogniser import PATTERNS, recognise
+
+_PIN = r"(?i)Lasagne/Lasagne(?:\.git)?(?:@|/archive/|/tree/|/commit/)([0-9a-f]{7,40})\b"
+_PIN_FILES = ("requirements*.txt", "setup.py", "environment.y*ml", "Dockerfile*", "README*")
+_LAST_FRAMES = 3
+
+
+_OLD_SYNTAX = (
+    r"""\s*(print\s+[^\s(=]|print\s*>>|exec\s+[\w"']|except\s+[\w.(), ]+,\s*\w+\s*:|raise\s+\w+\s*,)|"""
+    r""".*(\bur["']|\b\d+L\b|<>|`.+`|\b0\d+\b|\blambda\s*\(|\bdef\s+\w+\s*\((.*,\s*)?\()|.*:\s*print\s+[^\s(=]"""
+)
+# Each would have worked on Python 2. A `NameError` for `Queue` would not: that is a forgotten import.
+_OLD_NAMES = (
+    r"No module named '(cPickle|cStringIO|StringIO|urllib2|ConfigParser|Queue|__builtin__)'|"
+    r"name '(xrange|raw_input|unicode|basestring|execfile|izip)' is not defined|"
+    r"(?<!DataFrame')(?<!Series') object has no attribute '(iteritems|itervalues|iterkeys|has_key)'|"  # not pandas's
+    r"cannot import name 'izip'|'itertools' has no attribute 'izip'"
+)
+_NEW_SYNTAX = r"""(?m)(?<!\w)r?fr?""|^\s*(nonlocal \w|async def |def .*\)\s*->)|\byield from\b"""
+_STRING_OR_COMMENT = r'''(?s:""".*?""")|(?s:\'\'\'.*?\'\'\')|'[^'\n]*'|"[^"\n]*"|#.*'''
+
+
+def explain(error: BaseException, trace: Any) -> None:
+    options = settings.current()
+    if options.level == "off" or isinstance(error, GpuGuardError) or not isinstance(error, Exception):
+        return
+    found = enforcement.unaccepted(_python2_program(error) or _known_causes(error, trace), options)
+    if found and not any(shows(Report(found, checked=False)) for shows in enforcement.death_observers):
+        sys.stderr.write(f"\n{text.findings(found)}\n")
+
+
+def _known_causes(error: BaseException, trace: Any) -> List[Finding]:
+    stack = traceback.extract_tb(trace)
+    lines = traceback.format_list(stack[-_LAST_FRAMES:]) + traceback.format_exception_only(type(error), error)
+    lasagne = getattr(sys.modules.get("lasagne"), "__version__", None)
+    is_first_lasagne = lasagne is not None and version_tuple(lasagne) < (0, 2)
+    # Elsewhere the same words may be another library's, or about a file of the program's own.
+    rows = PATTERNS if any(_is_theanos(entry[0]) for entry in stack[-2:]) else programs.ROWS
+    patterns = [each for each in rows if is_first_lasagne or each not in NEWER_LASAGNE]
+    lines[-1] = lines[-1].replace("'module' object", _module_at_fault(lines[-1], trace, stack))
+    found = recognise("lasagne " * is_first_lasagne + "".join(lines), patterns)
+    place = frames.users_place(tuple(entry) for entry in reversed(stack))
+    for finding in found:
+        finding.file, finding.line, finding.source = place or (None, None, None)
+        _fit(finding, source_path(place.file if place else "."))
+    return found
+
+
+def _is_theanos(file: str) -> bool:
+    """pygpu's frames are Cython's, with relative names."""
+    return file.startswith("pygpu/") or any(frames.in_package(file, name) for name in ("theano", "pygpu", "lasagne"))
+
+
+def _module_at_fault(last_line: str, trace: Any, stack: List[Any]) -> str:
+    """As Python 3 words it. Python 2 does not say which module lacks an attribute."""
+    lacked = re.match(r"AttributeError: 'module' object has no attribute '(\w+)'", last_line)
+    dotted = lacked and re.search(r"([\w.]+)\.%s\b" % lacked.group(1), stack[-1][3] or "")
+    if not dotted:
+        return "'module' object"
+    while trace.tb_next:
+        trace = trace.tb_next
+    first, _, rest = dotted.group(1).partition(".")
+    module = trace.tb_frame.f_locals.get(first, trace.tb_frame.f_globals.get(first))
+    return "module '%s'" % ".".join(filter(None, [getattr(module, "__name__", first), rest]))
+
+
+def _fit(finding: Finding, file: str) -> None:
+    start = devices.start_record()
+    pin = _pinned_lasagne(file) if "Lasagne/archive" in finding.help else None
+    if pin:
+        finding.help = f"{pin[0]} pins a commit, and a later one may break the program:\n" + INSTALL_LASAGNE % pin[1]
+    if finding.help.endswith(" FILE"):
+        finding.help = finding.help[: -len("FILE")] + shell_quote(file)
+    reasons = start.failure or start.cpu_reason
+    if reasons and finding.message == NO_GPU_FOR_PICKLE:
+        finding.why = reasons[0].message + (f": {reasons[0].why}" if reasons[0].why else "")
+
+
+def _pinned_lasagne(file: str) -> Optional[Tuple[str, str]]:
+    """The file that names a commit, from the script's folder up to the root of its checkout, and that commit."""
+    folder = os.path.dirname(file)
+    for _ in range(4):
+        escaped = re.sub(r"([*?[])", r"[\1]", folder)
+        for path in [path for name in _PIN_FILES for path in sorted(glob.glob(os.path.join(escaped, name)))]:
+            found = re.search(_PIN, text_of(path).replace("\0", ""))  # PowerShell saves `pip freeze` as UTF-16
+            if found:
+                return path, found.group(1)
+        if os.path.exists(os.path.join(folder, ".git")):
+            break
+        folder = os.path.dirname(folder)
+    return None
+
+
+def _python2_program(error: BaseException) -> List[Finding]:
+    if PY2:
+        return []
+    if isinstance(error, SyntaxError):
+        file, line, source = error.filename, error.lineno, native(error.text or "").strip()
+        is_old = (
+            isinstance(error, TabError) or "Missing parentheses" in str(error) or re.match(_OLD_SYNTAX, _code(source))
+        )
+    elif isinstance(error, (ImportError, NameError, AttributeError)) and error.__traceback__:
+        file, line, _, source = traceback.extract_tb(error.__traceback__)[-1]
+        is_old = re.search(_OLD_NAMES, str(error))
+    else:
+        return []
+    if not is_old or re.search(_NEW_SYNTAX, _code(text_of(source_path(file or "")))):
+        return []
+    cure = (
+        "run it on Python 2.7, where Theano 1.0.5 and pygpu work. In gpuguard's checkout:\n"
+        "make gpu GPU_PYTHON=2.7, and activate the environment that it names\n"
+        f"then, here: gpuguard run {' '.join(map(shell_quote, sys.argv))}"
+    )
+    why = f"{type(error).__name__}: {error}"
+    return [Finding("unsupported-stack", ERROR, "this is a Python 2 program", why, cure, at=(file, line, source))]
+
+
+def _code(source: str) -> str:
+    return re.sub(_STRING_OR_COMMENT, '""', source)

@@ -1,0 +1,99 @@
+"""Crashes, failures whose cause lies earlier, warnings, and what only looks alarming."""
+
+from ...rules import ERROR, NOTE, WARNING
+from .. import cudnn
+from .rows import PURGE, Guess, Pattern, Symptom
+
+# fmt: off
+NOT_KNOWN = "the cause is unknown"
+ROWS = [
+    Guess("stale-cache", ERROR, "Illegal instruction|illegal hardware instruction|signal 4: "
+          "SIGILL|Signals.SIGILL|exit code -1073741795",
+          "the process met an instruction that this CPU lacks", "the compile cache was built on another kind of CPU, "
+          "with `-march=native`; or NumPy or its BLAS was built for a newer one",
+          "give each kind of machine its own `base_compiledir`, or set `gcc.cxxflags=-march=x86-64`"),
+    Guess("host-memory", ERROR, "oom[-_]kill(er|event|:)|OOMKilled|Out of memory: Kill|Exceeded job memory "
+          "limit|std::bad_alloc",
+          "the machine ran out of main memory", "the data is too large for it, or for the job's limit",
+          "allow the job more memory, or load less at a time"),
+    # The first that fits is taken.
+    Symptom("cudnn-missing", ERROR, "AbstractConv\\w+ Theano optimization failed", "no convolution is available",
+            "Theano has cuDNN's, which needs cuDNN, and those of `conv_gemm`, which on the CPU need a BLAS; both are "
+            "missing, excluded, or lack an option that is asked for",
+            "take `conv_gemm` and `conv_dnn` out of `optimizer_excluding`; on a GPU install cuDNN, and on the CPU set "
+            "`blas.ldflags`"),
+    Symptom("cudnn-missing", ERROR, "You enabled cuDNN, but we aren't able|cuDNN optimization was enabled, but|"
+            "Error: (cuDNN|dnn) (is )?not available|can't determine the cudnn version|Error: requires cuDNN",
+            "cuDNN is wanted, and Theano cannot use it",
+            "it is not installed where Theano looks, does not suit it, or no GPU was started",
+            "run `gpuguard doctor` on that machine"),
+    Symptom("cudnn-missing", ERROR, "[Cc]an ?not compile with cuDNN", "Theano cannot compile with cuDNN", NOT_KNOWN,
+            "run `gpuguard doctor` on that machine"),
+    Symptom("cpu-device", ERROR, "requires GPU support|requires a GPU to work|Cuda not available|"
+            "context name \\w+ not defined|No default context and no context|No gpu device selected yet",
+            "the program needs a GPU, and none was started", "`device` does not name one, or it failed to start",
+            "set `device=cuda` (`device=gpu` for the old backend), or run it under `gpuguard run`"),
+    Symptom("compile-failed", ERROR, r"Optimization failure due to: (?P<name>[a-z_]+)",
+            "Theano's optimisation `{name}` failed, and was skipped", "its ops stay as they were, perhaps on the CPU",
+            "set `on_opt_error=raise` to see why; `gpuguard run` shows what is left on the CPU"),
+    Symptom("gpus-taken", ERROR, "ZEROS: allocation failed|expected a CudaNdarray, not None|failed to alloc internal",
+            "an array could not be made on the GPU", "most often its memory has run out",
+            "use a smaller batch, or a GPU that `nvidia-smi` shows to be free"),
+    Symptom("gpu-fault", ERROR, "Error in the elemwise call|Cuda error: |rror copying (data|memory)|failed to copy "
+            "data",
+            "a call on the GPU failed", "most often an earlier kernel has crashed, or memory has run out",
+            "set CUDA_LAUNCH_BLOCKING=1 to see the first op that fails"),
+    Symptom("compile-failed", ERROR, r"compiling the node', GpuDnn.{0,1500}(nvcc return status|Compilation failed)",
+            "one of Theano's cuDNN ops failed to compile",
+            "most often this cuDNN is too new or too old for this Theano",
+            "use cuDNN 5.1 with Theano 0.8 or 0.9, and cuDNN 7 with Theano 1.0"),
+    Symptom("compile-failed", ERROR, r"Compilation failed \(return status|nvcc return status|NVRTC_ERROR_COMPILATION|"
+            "GpuKernel_init error|Failed to compile cuda_ndarray", "a module failed to compile", NOT_KNOWN,
+            "run it under gpuguard, which picks out the compiler's first error"),
+    Symptom("start-failed", ERROR, "cuda unava?ilable", "the old backend could not build or load its own module",
+            "candidates: nvcc is not on PATH; it fails with this compiler; or the driver is not loaded",
+            "look above that line, or run `gpuguard doctor` on that machine"),
+    Symptom("start-failed", ERROR, "Could not initialize pygpu|CUDA is installed, but device|ERROR: Not using GPU|"
+            "CUDA initialization failed with error", "the GPU did not start", NOT_KNOWN,
+            "run `gpuguard doctor` on that machine"),
+    # Warnings
+    Guess("cache-lock", WARNING, "Waiting for existing lock by", "Theano waited for the lock on its compile cache",
+          "another program is compiling, or one was interrupted and left the cache in a bad state",
+          "give each program its own `base_compiledir`; if none is running, " + PURGE),
+    Guess("stale-cache", WARNING, ("Mapped name None to device cuda", "(?<!#)device ?= ?cpu"),
+          "a GPU was started although the device is the CPU", "a bad compile cache, or `init_gpu_device`",
+          PURGE),
+    Pattern("floatx-unset", WARNING, r"only support floatX=float32\. You have",
+            "the old backend leaves float64 on the CPU",
+            "", "set `floatX=float32`"),
+    Pattern("gpus-taken", WARNING, "Preallocating too much memory", "`gpuarray.preallocate` leaves almost no memory",
+            "cuDNN and cuBLAS need some of their own", "lower it"),
+    Pattern("fastmath-pow", WARNING, ("fastmath ?= ?True",
+            "(loss|Loss|cost|Cost|err|error)[:=]? ?(nan|NaN)"), "the NaN may come from `nvcc.fastmath`",
+            "on the old backend it makes `pow` of a negative base NaN", "set `nvcc.fastmath=False`"),
+    Pattern("cpu-function", WARNING, ("!GpuElemwise", "Used the cpu"), "the test program ran on the CPU",
+            "its graph has no GPU op", "run `gpuguard doctor` on that machine"),
+    # Harmless
+    Pattern("harmless", NOTE, "Overriding existing lock by dead process",
+            "`Overriding existing lock by dead process` is harmless",
+            "an earlier run was interrupted while it compiled"),
+    Pattern("harmless", NOTE, r"DEBUG: nvcc STDOUT|Creating library.{0,400}?and object",
+            "`DEBUG: nvcc STDOUT` and `Creating library` are harmless",
+            "they are the linker's chatter while the compile cache fills, which takes minutes the first time", "wait"),
+    Pattern("harmless", NOTE, "Your cuDNN version is more recent than",
+            "`Your cuDNN version is more recent` is harmless in itself",
+            cudnn.WHAT_STILL_WORKS),
+    Pattern("harmless", NOTE, "The cuda backend is deprecated", "`The cuda backend is deprecated` is harmless",
+            "Theano 0.9 always says so"),
+    Pattern("harmless", NOTE, r"WARNING \(theano\.tensor\.blas\)",
+            "the warnings from `theano.tensor.blas` are harmless on a GPU", "they concern matrix products on the CPU"),
+    Pattern("harmless", NOTE, "Error initializing disk cache|Error adding kernel to disk cache",
+            "pygpu's error about its disk cache is harmless", "kernels are then built anew in each run"),
+    Pattern("harmless", NOTE, "Disabled by dnn.enabled flag",
+            "`Can not use cuDNN` is harmless here: `dnn.enabled` turns it off"),
+    Pattern("harmless", NOTE, ("GpuElemwise", "Used the cpu"),
+            "`Used the cpu` is a false alarm: the graph is on the GPU",
+            "the tutorial's test takes a `GpuElemwise` for a host `Elemwise`"),
+    Pattern("harmless", NOTE, r"Mapped name \w+ to device|Using gpu device \d", "Theano opened a GPU"),
+]
+# fmt: on

@@ -1,0 +1,81 @@
+"""Find the rows of the table of messages in a text. Failed starts and compiles, deaths and `explain` share it."""
+
+import re
+from typing import Any, Dict, FrozenSet, Iterator, List, Optional, Tuple
+
+from ...devices import has_repairs
+from ...findings import Finding, distinct, errors_in, referring_to_doctor, root_cause_first
+from ...rules import ERROR
+from ...support import version_tuple
+from .. import cuda
+from . import compilers, cudnn, devices, libraries, outcomes, programs, stack
+from .rows import DOCTOR, REPAIRED, Broad, Guess, Pattern, Symptom
+
+PATTERNS = programs.ROWS + stack.ROWS + libraries.ROWS + devices.ROWS + cudnn.ROWS + compilers.ROWS + outcomes.ROWS
+# Quotes as compilers curl them, as HTML, JSON and mail escape them, and as the low byte of their UTF-16.
+_QUOTES = {
+    "'": r"‘|’|\\'|&#39;|&#x27;|\\u201[89]|=E2=80=9[89]|[\x18\x19]",
+    '"': r'“|”|\\"|&quot;|\\u201[cd]|=E2=80=9[CD]|[\x1c\x1d] ',
+}
+_SONAME = r"lib(cudart|cublas)\.so\.(\d{1,2}(?:\.\d)?)(?![\d.])"
+_UNBOUNDED = r"(\\[wdS]|(?<!\\)\])([*+])"
+
+
+def recognise(text: str, patterns: List[Pattern] = PATTERNS) -> List[Finding]:
+    """List the errors in what a guarded process said. A symptom is given only where no cause is."""
+    causes, symptoms = Reading(text, patterns).findings()
+    found = errors_in(causes) or symptoms[:1]
+    for finding in found:
+        finding.help = finding.help.replace(REPAIRED, "" if has_repairs() else "leave repairs on; or ")
+    return found
+
+
+class Reading:
+    """The expressions that match one text."""
+
+    def __init__(self, text: str, patterns: List[Pattern] = PATTERNS) -> None:
+        for straight, others in _QUOTES.items():
+            text = re.sub(others, straight, text)
+        self._text, self._patterns = "".join(text.split()), patterns
+        self._matches: Dict[str, Any] = {}
+
+    def findings(self, whole: Optional["Reading"] = None) -> Tuple[List[Finding], List[Finding]]:
+        """Return the causes, with warnings and notes, and the symptoms. A part takes its context from the `whole`."""
+        rows = [row for row in self._patterns if self._holds(row, whole or self)]
+        if any(row.severity == ERROR and not isinstance(row, (Broad, Symptom)) for row in rows):
+            rows = [row for row in rows if not isinstance(row, Broad)]
+        causes = [self._finding(row) for row in rows if not isinstance(row, Symptom)] + list(self._mixed_sonames())
+        return root_cause_first(distinct(causes)), [self._finding(row) for row in rows if isinstance(row, Symptom)]
+
+    def _match(self, expression: str) -> Any:
+        if expression not in self._matches:
+            # Repeats are bounded, or a long run of letters would be read again from each of its positions.
+            bounded = re.sub(_UNBOUNDED, lambda it: it.group(1) + "{%d,60}" % (it.group(2) == "+"), expression)
+            self._matches[expression] = re.search(bounded.replace(" ?", "").replace(" ", ""), self._text)
+        return self._matches[expression]
+
+    def _holds(self, row: Pattern, context: "Reading") -> bool:
+        return bool(self._match(row.expressions[-1])) and all(
+            bool(context._match(each.lstrip("!"))) != each.startswith("!") for each in row.expressions[:-1]
+        )
+
+    def _finding(self, row: Pattern) -> Finding:
+        finding = row.fill(**self._match(row.expressions[-1]).groupdict())
+        finding._refers_to_doctor = "gpuguard doctor" in finding.help
+        return _as_guess(finding) if isinstance(row, Guess) else finding
+
+    def _mixed_sonames(self) -> Iterator[Finding]:
+        sonames = sorted(set(re.findall(_SONAME, self._text)))
+        toolkits: Dict[str, FrozenSet[Any]] = {}  # a listing of the loader's cache may hold several whole ones
+        for kind, version in sonames:
+            toolkits[kind] = toolkits.get(kind, frozenset()) | cuda.families(kind, version_tuple(version))
+        if cuda.are_mixed(toolkits.values()):
+            names = " and ".join(f"lib{kind}.so.{version}" for kind, version in sonames)
+            why = "both are on the link path, in which case purging the cache does not help; or the cache is stale"
+            finding = Finding("mixed-toolkits", ERROR, f"{names} come from different toolkits", why, DOCTOR)
+            yield _as_guess(referring_to_doctor(finding))
+
+
+def _as_guess(finding: Finding) -> Finding:
+    finding.why, finding._is_guess = "candidates: " + finding.why, True
+    return finding

@@ -1,1 +1,0 @@
-"""Place a graph as a CUDA GPU would, with no GPU."""

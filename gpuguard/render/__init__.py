@@ -1,1 +1,0 @@
-"""Reports as text, HTML and pictures. These take reports and findings, and import neither."""

@@ -1,0 +1,238 @@
+"""The first step of the guard: choose a device, import Theano on it, and confirm that it started."""
+
+import logging
+import os
+import sys
+import traceback
+from typing import Any, Callable, Dict, List, Optional
+
+from . import compile_errors, compiles, devices, enforcement, extras, progress, settings  # noqa: F401 (it declares hooks)
+from .devices import NEW, OLD
+from .errors import GpuGuardError
+from .findings import Finding, Report, errors_in, root_cause_first
+from .machine import configuration, cudnn, driver, gpus, packages, started
+from .machine.configuration import Configuration
+from .machine.gpus import Choice
+from .settings import Settings
+from .support import imports, patches
+from .support.patches import (
+    BEFORE_THEANO,
+    GPU_OR_MOCK,
+    GPU_STARTED,
+    HOOK,
+    ON_CPU,
+    ON_IMPORT,
+    READING_FLAGS,
+    THEANO_IMPORTED,
+    Changes,
+    patch,
+)
+from .support.python2 import PY2
+from .text import printable
+
+_BACKENDS_LOGS = ("theano.gpuarray", "theano.sandbox.gpuarray", "theano.sandbox.cuda")
+
+
+def import_theano(load: imports.Load) -> None:
+    options, start, install = settings.current(), devices.start_record(), packages.locate()
+    if start.failure:
+        return _import_again(options)
+    if start.theano or install is None:
+        return load()
+
+    config = Configuration(install, mend=options.repairs)
+    choice = _choose(install, config, options)
+    found = configuration.check(config) + choice.findings
+    obstacles = packages.obstacles(install, uses_gpuarray=bool(options.predict) or choice.device != "cpu")
+    if errors_in(obstacles + found):
+        enforcement.enforce(Report(root_cause_first(obstacles + found), checked=False), options)
+        found = []
+    if install.is_fork:
+        return load()
+
+    starts_gpu = not choice.cpu_reason and options.predict is not True
+    _prepare(install, config, choice, options, starts_gpu)
+    if options.level == "off":
+        load()
+        return _guard(install, options)
+    outcome = _Import(load)
+    if not outcome.has_crashed:
+        _guard(install, options)
+
+    found += configuration.for_gpu(config, choice.backend) if starts_gpu else []
+    backend = devices.started()
+    if outcome.has_crashed or (starts_gpu and (outcome.complaints or not backend)):
+        from .machine import diagnosis
+
+        machine = diagnosis.MachineChecks(install, config, choice)
+        _record_failure(diagnosis.explain_failed_start(machine, outcome.said(), outcome.cause, found), outcome.cause)
+        return _import_again(options)
+    if starts_gpu and backend:
+        _print_device(backend, install, choice)
+        found += started.check(install, config, choice)
+        compiles.watch_forks()
+        imports.after("keras.backend", lambda module: _check_keras(config))
+    elif not options.predict and not errors_in(choice.cpu_reason):
+        enforcement.enforce_start(choice.cpu_reason, options)
+    devices.record_start(notes=devices.start_record().notes + [it for it in found if it.rule == "backend-switched"])
+    try:
+        enforcement.enforce(Report(root_cause_first(found)), options)
+    except BaseException as error:  # under `strict`, or a filter that turns warnings into errors
+        _record_failure(root_cause_first(found), error)
+        raise
+
+
+def adopt(theano: Any) -> None:
+    """Guard a Theano that was imported first. What is wrong with it waits for the first compile."""
+    install, options = packages.locate(), settings.current()
+    if install and install.is_fork:
+        sys.stderr.write(f"gpuguard: {packages.obstacles(install, False)[0]}\n")
+    elif install:
+        is_old = not install.has_new_backend or devices.backend_of(theano.config.device) == OLD
+        devices.record_start(options=options, cpu_reason=devices.imported_first(theano), uses_old_backend=is_old)
+        patches.begin(packages.releases(install), options)
+        _guard(install, options)
+        if devices.started():
+            compiles.watch_forks()
+
+
+def _choose(install: packages.Install, config: Configuration, options: Settings) -> Choice:
+    is_named = gpus.requested(config, options) or config.get("contexts")
+    if is_named or (options.predict is not True and options.level != "off"):
+        return gpus.choose(install, config, options, driver.query)
+    return Choice(OLD if options.backend == OLD else NEW, "", "", [], devices.why_on_cpu())
+
+
+def _prepare(install: packages.Install, config: Configuration, choice: Choice, options: Settings, on_gpu: bool) -> None:
+    devices.record_start(
+        options=options,
+        cpu_reason=choice.cpu_reason,
+        uses_old_backend=not install.has_new_backend or choice.backend == OLD,
+        context_names=[name for name, _ in config.contexts()],
+        predicted_device=choice.device or "cuda0" if options.predict is True else "",
+    )
+    flags: Dict[str, str] = {"device": choice.device} if choice.device else {}
+    if options.predict is True:
+        flags.update(device="cpu", contexts="", init_gpu_device="", force_device="False")
+    if on_gpu and options.level != "off" and "print_active_device" not in config.settings:
+        flags["print_active_device"] = "False"  # gpuguard's own line says the same
+    patches.begin(packages.releases(install), options)
+    extras.emit(BEFORE_THEANO, options)
+
+    def read_settings(load: imports.Load) -> None:
+        with Changes() as changes:
+            if config.replaces_files:
+                changes.set_item(os.environ, "THEANORC", "")  # Theano's own parser would crash on them
+            load()
+        hand_over_settings.apply(config=config, flags=flags)
+        extras.emit(READING_FLAGS, options, config=config)
+
+    imports.around("theano.configparser", read_settings)
+
+
+@patch("theano.configparser", "as Theano's settings are loaded", HOOK)
+def hand_over_settings(changes: Changes, module: Any, config: Configuration, flags: Dict[str, str]) -> None:
+    """Theano gets the chosen device, and its settings as they were meant. Child processes inherit neither."""
+    changes.set(module, "THEANO_FLAGS_DICT", dict(config.flags, **flags))
+    if config.replaces_files:
+        changes.set(module, "config_files", config.rc.paths)
+        changes.set(module, "theano_cfg", config.rc.parser)
+        changes.set(module, "theano_raw_cfg", config.rc.raw_parser())
+
+
+def _guard(install: packages.Install, options: Settings) -> None:
+    """Hook into the Theano that has just loaded, and let the extras do the same."""
+
+    def import_gpuarray(load: imports.Load) -> None:
+        """Check what the new backend needs. Even a scan on the CPU imports it."""
+        enforcement.enforce(Report(packages.obstacles(install, uses_gpuarray=True), checked=False), settings.current())
+        load()
+
+    devices.record_start(theano=sys.modules["theano"])
+    extras.emit(THEANO_IMPORTED, options)
+    imports.around("theano.gpuarray", import_gpuarray)
+    if devices.contexts():
+        _announce_gpu(options)
+    elif not devices.started():
+        extras.emit(ON_CPU, options)
+    devices.announce_settings()
+
+
+def _announce_gpu(options: Settings) -> None:
+    extras.emit(GPU_OR_MOCK, options)
+    extras.emit(GPU_STARTED, options)
+
+
+@patch("theano.gpuarray", ON_IMPORT, HOOK, since="0.9")
+def watch_late_starts(changes: Changes, backend: Any) -> None:
+    """A device that the program starts with `theano.gpuarray.use` is repaired too."""
+
+    def init_dev(start_device: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        start_device(*args, **kwargs)
+        _announce_gpu(settings.current())
+
+    changes.wrap(backend, "init_dev", init_dev)
+
+
+def warn_not_guarded(package: str) -> None:
+    enforcement.enforce(Report([packages.not_guarded(package)], checked=False), settings.current())
+
+
+def _check_keras(config: Configuration) -> None:
+    """It may be Keras that is importing Theano, or Keras may come later."""
+    enforcement.enforce(Report(configuration.keras_float64(config)), settings.current())
+
+
+def _record_failure(findings: List[Finding], error: Any) -> None:
+    devices.record_start(failure=findings, cause=error.__cause__ if isinstance(error, GpuGuardError) else error)
+
+
+def _import_again(options: Settings) -> None:
+    """Theano's submodules stay loaded after a failed import, so it is never run twice."""
+    start = devices.start_record()
+    enforcement.enforce_start(start.failure, options, start.cause)
+    if start.theano is None:
+        raise start.cause or ImportError("Theano failed to import")
+    sys.modules["theano"] = start.theano
+
+
+def _print_device(backend: devices.Backend, install: packages.Install, choice: Choice) -> None:
+    versions = [f"Theano {install.version}"]
+    if backend.name == NEW:
+        versions.append("pygpu " + getattr(sys.modules["pygpu"], "__version__", "unknown"))
+        versions += [cudnn.in_words(cudnn.loaded())] if "cuda" in backend.device else []
+    switched = "".join("; " + each.message for each in choice.findings if each.rule == "backend-switched")
+    line = f"gpuguard: {backend.device}, {backend.model}, {backend.name} backend ({', '.join(versions)}){switched}"
+    sys.stderr.write(printable(line) + "\n")
+
+
+class _Import:
+    """Theano only logs a failed start. Those records are kept, and give way to one message."""
+
+    def __init__(self, load: imports.Load) -> None:
+        self.complaints: List[str] = []
+        self.cause: Optional[BaseException] = None
+        self.has_crashed = False
+        settings.enter_block({"level": "raise"})  # a failed compile is told once, as the cause of the failed start
+        try:
+            with Changes() as changes, progress.shown("starting Theano"):
+                for name in _BACKENDS_LOGS:
+                    changes.filter_log(name, self._passes)
+                load()
+        except Exception as error:
+            if PY2:
+                vars(error)["__traceback__"] = sys.exc_info()[2]
+            self.cause, self.has_crashed = error, True
+        finally:
+            settings.leave_block()
+
+    def said(self) -> str:
+        ending = traceback.format_exception_only(type(self.cause), self.cause) if self.cause else []
+        return "\n".join(self.complaints + ending)
+
+    def _passes(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.ERROR and "is not available" not in record.getMessage():
+            return True
+        self.cause = self.cause or sys.exc_info()[1]
+        self.complaints.append(record.getMessage())
+        return False

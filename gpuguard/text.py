@@ -1,0 +1,140 @@
+"""Reports as text, in the manner of rustc."""
+
+import os
+import re
+from collections import Counter, OrderedDict
+from typing import Any, Dict, Iterable, List
+
+from .rules import ERROR, NOTE, WARNING
+
+Finding = Any
+Report = Any
+
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f]" + ("" if bytes is str else r"|[\x80-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A name or a line of the user's must not steer the terminal."""
+    return re.sub(_CONTROL, lambda found: "\\x%02x" % ord(found.group()), text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def short_path(path: str) -> str:
+    try:
+        here = os.getcwd() + os.sep
+    except OSError:
+        return path
+    return path[len(here) :] if path.startswith(here) else path
+
+
+def place(finding: Finding) -> str:
+    if not finding.file:
+        return ""
+    return short_path(finding.file) + (f":{finding.line}" if finding.line else "")
+
+
+def accept_line(finding: Finding) -> str:
+    return "gpuguard.guard(allow=[" + ", ".join(f'"{entry}"' for entry in finding.accept) + "])"
+
+
+def grouped(found: Iterable[Finding]) -> List[List[Finding]]:
+    """Findings that have one cause and one cure, together."""
+    groups: Dict[Any, List[Finding]] = OrderedDict()
+    for finding in found:
+        key = (finding.rule, finding.severity, finding.message, finding.why, finding.help, tuple(finding.accept))
+        groups.setdefault(key, []).append(finding)
+    return list(groups.values())
+
+
+def places(group: List[Finding]) -> List[str]:
+    lines = [f"{place(finding)}    {finding.source or ''}".rstrip() for finding in group if finding.file]
+    times = Counter(lines)
+    return [line + (f"    ({times[line]} times)" if times[line] > 1 else "") for line in OrderedDict.fromkeys(lines)]
+
+
+def details(group: List[Finding]) -> List[List[str]]:
+    """The labelled paragraphs under a message."""
+    first = group[0]
+    share = "" if first.share is None else f"{sum(each.share or 0 for each in group):.0%} of a call"
+    rows = [
+        ["cost", share],
+        ["why", first.why],
+        ["help", first.help],
+        ["to accept it", accept_line(first) if first.accept else ""],
+    ]
+    return [row for row in rows if row[1]]
+
+
+def _block(group: List[Finding]) -> str:
+    first = group[0]
+    lines = [f"{first.severity}[{first.rule}]: {first.message}"] + ["  --> " + line for line in places(group)]
+    lines += ["  " + (label + ":").ljust(5) + " " + body.replace("\n", "\n        ") for label, body in details(group)]
+    return "\n".join(lines)
+
+
+def findings(found: Iterable[Finding]) -> str:
+    return printable("\n\n".join(_block(group) for group in grouped(found)))
+
+
+def warnings(subject: Report) -> List[str]:
+    """One message for each cause, where the report does not raise."""
+    groups = grouped(finding for finding in subject.findings if finding.severity != NOTE)
+    return [findings(group) + (f"\n  ({subject.device})" if subject.predicted else "") for group in groups]
+
+
+def tally(found: List[Finding]) -> str:
+    totals = Counter(finding.severity for finding in found)
+    return ", ".join(count(totals[severity], severity) for severity in (ERROR, WARNING) if totals[severity])
+
+
+def headline(subject: Report) -> str:
+    alarms = [finding for finding in subject.findings if finding.severity != NOTE]
+    if subject.function is None or (alarms and not subject.counts):
+        if not alarms:
+            return "no errors or warnings" if subject.checked else "nothing was checked"
+        return printable(alarms[0].message + (f" ({tally(alarms)})" if len(alarms) > 1 else ""))
+    name, on_cpu = f"`{subject.function}`", subject.counts.get("cpu", 0)
+    if not subject.checked:
+        summary = f"{name} was not checked"
+    elif on_cpu:
+        summary = f"{count(on_cpu, 'op')} of {name} {'runs' if on_cpu == 1 else 'run'} on the CPU"
+        summary += "" if alarms else ", accepted"
+    elif alarms:
+        summary = f"{name} has {tally(alarms)}"
+    else:
+        summary = f"{name} runs on the GPU" if subject.counts.get("gpu") else f"{name} has no work for a GPU"
+    return printable(summary + (f" ({subject.device})" if subject.device else ""))
+
+
+def table(subject: Report) -> List[List[str]]:
+    """The facts of a diagnosis, or the costs of a profile."""
+    if not subject.cost:
+        return [
+            [row["name"], row["value"], row["path"] + (f" ({row['origin']})" if row["origin"] else "")]
+            for row in subject.facts
+        ]
+    cost = subject.cost
+    rows = [
+        ["on the GPU", "gpu_seconds", ""],
+        ["on the CPU", "cpu_seconds", ""],
+        ["in copies", "copy_seconds", f"{int(cost['bytes_copied']):,} bytes"],
+        ["total", "total_seconds", "op by op"],
+        ["wall clock", "wall_seconds", "a plain call"],
+    ]
+    return [[name, f"{cost[key] * 1000:9.3f} ms", remark] for name, key, remark in rows]
+
+
+def _columns(rows: List[List[str]]) -> str:
+    names = max([len(row[0]) for row in rows] + [0])
+    values = max([len(row[1]) for row in rows if row[2] and len(row[1]) < 28] + [0])
+    return "\n".join(
+        f"  {name.ljust(names)}  {value.ljust(values)}  {rest.strip()}".rstrip() for name, value, rest in rows
+    )
+
+
+def report(subject: Report) -> str:
+    parts = [headline(subject), printable(_columns(table(subject))), findings(subject.findings)]
+    return "\n\n".join(part for part in parts if part)

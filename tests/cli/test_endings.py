@@ -1,0 +1,177 @@
+"""Whatever ended the run in a log is told first, even when its cause is unknown. A healthy log stays quiet."""
+
+import io
+
+import pytest
+
+from gpuguard import Finding
+from gpuguard.cli import explain as logs
+
+HEALTHY = "Using cuDNN version 6020 on context None\nMapped name None to device cuda0: Card (0000:01:00.0)\n"
+NO_CUDNN = "Can not use cuDNN on context None: cannot compile with cuDNN. We got this error:\n"
+NO_CUDNN += "b'a.c:4:10: fatal error: cudnn.h: No such file or directory'\n"
+FAILED_START = "ERROR (theano.gpuarray): Could not initialize pygpu, support disabled\n"
+TRAINING = "epoch 1, validation error 2.5 %\n" * 9000
+
+
+def traceback(last_line):
+    return f'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    main()\n{last_line}\n'
+
+
+def errors(text):
+    return [each for each in logs.explain(io.BytesIO(text.encode())).findings if each.severity == "error"]
+
+
+def test_a_failed_compile_of_unknown_cause_quotes_the_compiler():
+    said = 'default_program(4): error: identifier "y" is undefined\n'
+    (found,) = errors(HEALTHY + said + "nvrtcCompileProgram: NVRTC_ERROR_COMPILATION\n")
+    assert found.rule == "compile-failed" and "unknown" in found.why and '"y" is undefined' in found.why
+
+
+def test_a_forked_worker_that_dies_freeing_an_array_is_no_unknown_crash():
+    said = "Error freeing device pointer 0x10 (initialization error).\n"
+    found = errors(HEALTHY + said + "Fatal Python error: unexpected exception during garbage collection\n")
+    assert {each.rule for each in found} == {"forked-worker"} and "garbage collection" in found[0].why
+
+
+IGNORED = "Exception ignored in: <it>\n" + traceback("TypeError: late")
+ENDINGS = [
+    ("Segmentation fault (core dumped)", "Segmentation fault"),
+    ("50%|#####\rKilled", "Killed"),
+    ("run.sh: line 3:  712 Killed                  python a.py", "712 Killed"),
+    ("Process finished with exit code -1073741819 (0xC0000005)", "exit code -1073741819"),
+    ("slurmstepd: *** JOB 7 ON n1 CANCELLED AT 2018-01-01 DUE TO TIME LIMIT ***", "TIME LIMIT"),
+    (traceback("KeyError: 7"), "KeyError: 7"),
+    (traceback("mine.Odd: what"), "mine.Odd: what"),
+    (traceback("KeyboardInterrupt"), "KeyboardInterrupt"),
+    (traceback("AssertionError").replace("  ", ""), "AssertionError"),
+    (traceback("OSError: gone").replace("\n", " "), "OSError: gone"),
+    ("".join("12:00:01 " + line for line in traceback("OSError: gone").splitlines(True)), "OSError: gone"),
+    (traceback("A.Error: first") + "\nDuring handling of it:\n\n" + traceback("TypeError: last"), "TypeError: last"),
+    (traceback("OSError: gone") + "Exception ignored in: <it>\n" + traceback("TypeError: late"), "OSError: gone"),
+    ("ValueError     Traceback (most recent call last)\n----> 1 main()\n\nValueError: odd", "ValueError: odd"),
+    ("in pool(x) OddError: a flattened end", "a flattened end"),
+    ("python: a.cu:520: f(): Assertion `size % 64 == 0' failed.", "size % 64"),
+    ("==== Training ====\nERROR: no data", "no data"),
+    ("2020-01-01 12:00:01,5 - main - ERROR - no data", "no data"),
+    ("python: can't open file 'a.py': [Errno 2]", "a.py"),
+    ("a.sh: line 3: 123 Aborted     python a.py", "123 Aborted"),
+    ("zsh: killed     python a.py", "zsh: killed"),
+    ("\x1b[31mloss: 0.3Killed\x1b(B\x1b[m", "Killed"),
+    ("python: a.c:5: f: Assertion `n' failed.\nAborted (core dumped)", "Assertion"),
+    ("KeyError: 0", "KeyError: 0"),
+    (traceback("RuntimeError: \nsecond line"), "second line"),
+    (traceback("KeyError: 1") + "Process Process-1:\n" + traceback("BrokenPipeError: 32"), "KeyError: 1"),
+    (traceback("KeyError: 1") + IGNORED * 30, "KeyError: 1"),
+    (IGNORED + "ERROR: no data", "no data"),
+    (traceback("KeyError: 1") + TRAINING[:2000] + "\nSegmentation fault", "Segmentation"),
+    (
+        traceback("KeyError: 1") + "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver",
+        "KeyError",
+    ),
+    ("WARNING (theano.configdefaults): g++ not detected !\nERROR: no data", "no data"),
+    (
+        'KeyError  Traceback (most recent call last)\n   3 print("AnError: need a c++ compiler")\n\nKeyError: 1',
+        "KeyError",
+    ),
+    ("ValueError: odd shapes", "odd shapes"),
+    ("ERROR: the data is gone", "data is gone"),
+    (FAILED_START + traceback("GpuArrayException: news"), "GpuArrayException: news"),
+    (traceback("Exception: Compilation failed (return status=1): a.c:1: error: odd"), "error: odd"),
+]
+
+
+@pytest.mark.parametrize("before", ["", HEALTHY, NO_CUDNN + HEALTHY, HEALTHY + TRAINING], ids=len)
+@pytest.mark.parametrize("ending, quoted", ENDINGS, ids=lambda value: value[-20:])
+def test_an_ending_of_unknown_cause_is_quoted_first(before, ending, quoted):
+    first = errors(before + ending)[0]
+    assert quoted in first.why.partition("the log says")[2] and "unknown" in first.why
+
+
+@pytest.mark.parametrize("prefix", ["0: ", "[1,0]<stderr>:", "train_1  | ", "2020-01-01T12:00:01.5Z ", "    ", "> "])
+def test_a_prefix_on_each_line_changes_nothing(prefix):
+    for text in (traceback("data.Odd: 3") + IGNORED, FAILED_START + traceback("AssertionError"), HEALTHY + IGNORED):
+        prefixed = "".join(prefix + line for line in text.splitlines(True))
+        assert list(map(str, errors(prefixed))) == list(map(str, errors(text)))
+
+
+def test_gpuguards_own_findings_are_repeated():
+    finding = Finding("no-gpu", "error", "there is none", "one line\nand another", "get one")
+    text = (
+        traceback(f"gpuguard.BackendError: there is none\n\n{finding}") + "gpuguard: the command failed with status 1"
+    )
+    assert list(map(str, errors(text))) == [str(finding)]
+
+
+def test_a_traceback_that_is_cut_off_is_an_error_and_comes_last():
+    assert "the start of a traceback" in errors(HEALTHY + traceback("")[:-12])[0].why
+    assert [each.rule for each in errors(NO_CUDNN + traceback("")[:-12])] == ["cudnn-missing", "unrecognised"]
+
+
+def test_an_ending_is_found_wherever_the_pieces_of_a_long_log_meet():
+    ending = traceback("MemoryError: Error allocating 4 bytes of device memory (out of memory).")
+    for edge in (logs.BLOCK, 40 * logs.BLOCK):
+        for length in range(edge - len(ending), edge + 40, 23):
+            (found,) = errors((TRAINING * 3)[:length] + "\n" + ending + TRAINING)
+            assert "ran out of memory" in found.message and "`MemoryError: Error" in found.why, length
+
+
+@pytest.mark.parametrize(
+    "text, rules",
+    [
+        (NO_CUDNN + FAILED_START + traceback("Exception: cuInit: CUDA_ERROR_NO_DEVICE"), ["no-gpu", "cudnn-missing"]),
+        (
+            FAILED_START + traceback("Exception: CUDA_ERROR_NO_DEVICE") + traceback("KeyError: 1"),
+            ["unrecognised", "no-gpu"],
+        ),
+        (
+            FAILED_START + traceback("Exception: new") + traceback("ImportError: requires GPU support"),
+            ["start-failed", "cpu-device"],
+        ),
+        (NO_CUDNN + traceback("AssertionError: AbstractConv2d Theano optimization failed"), ["cudnn-missing"] * 2),
+        (
+            "a.c:1: error: '::hypot' has not been declared\n"
+            + traceback("Exception: Compilation failed (return status=1)"),
+            ["host-compiler"],
+        ),
+        (traceback("ImportError: requires GPU support") + "Process finished with exit code 1\n", ["cpu-device"]),
+        (traceback("RuntimeError: CUDNN_STATUS_BAD_PARAM") + "Aborted (core dumped)\n", ["gpu-fault", "unrecognised"]),
+    ],
+    ids=range(7),
+)
+def test_a_cause_comes_before_its_consequence_and_hides_no_other_ending(text, rules):
+    assert [each.rule for each in errors(text)] == rules
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Error: 0.53",
+        "MeanSquaredError: 0.31, accuracy: 0.9",
+        "TestError: 12.5%",
+        "epoch 3: error: 1.2e-3",
+        "Error (train) 0.2",
+        "Error: 0.12 after 10 epochs",
+        "Error:\t12/10000",
+        "error: [0.12 0.13]",
+        "TestError: array(0.12, dtype=float32)",
+        "ERROR: pip's dependency resolver does not take into account all the packages",
+        "2020-01-01 12:00:01.5: E tensorflow/stream_executor/cuda/cuda_driver.cc:3] failed call to cuInit: UNKNOWN",
+        "Installing a handler for SIGSEGV",
+        "oom_kill 0",
+        "#device = cpu",
+        "libcudart.so.8.0 libcublas.so.8.0 libcudart.so.7.5 libcublas.so.7.5 ",
+        "Allocated 123456 bytes of device memory; the server is busy or unavailable",
+        "test_it[ValueError: bad shape] PASSED",
+        "Segmentation loss 0.2",
+        "Process finished with exit code 0",
+        "a.py:3: UserWarning: no plots, because of ImportError: no module named tk",
+        "    except ImportError:",
+        "Killed 3 monsters",
+        "Using gpu device 0: Card (CNMeM is disabled, cuDNN not available)",
+        "Exception ignored in: <it>\n" + traceback("TypeError: 'NoneType' object is not callable"),
+    ],
+)
+def test_a_healthy_log_stays_quiet(line):
+    report = logs.explain(io.BytesIO(f"{HEALTHY}{line}\ndone\n".encode()))
+    assert report.ok and {each.severity for each in report.findings} == {"note"}
