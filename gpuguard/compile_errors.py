@@ -8,10 +8,9 @@ import threading
 from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from . import enforcement, progress, settings
-from .findings import Finding
+from .findings import ERROR, Finding
 from .graph import source_lines
 from .machine import cudnn
-from .rules import ERROR
 from .support import frames
 from .support.files import text_of
 from .support.patches import HOOK, ON_IMPORT, Changes, patch

@@ -11,9 +11,8 @@ import weakref
 from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 from . import devices, enforcement, extras, progress, settings
-from .findings import Finding, Report, unchecked
+from .findings import ERROR, Finding, Report, unchecked
 from .graph import source_lines, verdicts, walk
-from .rules import ERROR
 from .settings import Settings
 from .support import Function, frames, patches
 from .support.patches import COMPILING, HOOK, THEANO_IMPORTED, Changes, patch

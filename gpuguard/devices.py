@@ -4,8 +4,7 @@ import sys
 from typing import Any, Dict, List, NamedTuple, Optional
 
 from . import extras, settings
-from .findings import Finding, errors_in
-from .rules import ERROR, NOTE, WARNING
+from .findings import ERROR, NOTE, WARNING, Finding, errors_in
 from .settings import Layer, Settings
 from .support import frames, patches
 from .support.python2 import native

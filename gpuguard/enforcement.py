@@ -5,8 +5,8 @@ import warnings
 from typing import Any, Callable, Dict, List, Optional
 
 from . import allow, errors, text
-from .findings import Finding, Report, alarms_in, errors_in
-from .rules import NOTE, RULES
+from .findings import NOTE, Finding, Report, alarms_in, errors_in
+from .rules import RULES
 from .settings import Settings
 from .support import frames
 from .support.python2 import caused_by

@@ -8,8 +8,6 @@ from .findings import Report
 class GpuGuardError(Exception):
     """The base of gpuguard's errors, and the error for a NaN. ``report`` holds the findings. It pickles."""
 
-    __module__ = "gpuguard"
-
     def __init__(self, report: Report) -> None:
         Exception.__init__(self, report)
         self.report = report
@@ -24,32 +22,25 @@ class GpuGuardError(Exception):
 class BackendError(GpuGuardError):
     """The GPU backend did not start, or is not in use. :func:`diagnose` looks at the whole machine."""
 
-    __module__ = "gpuguard"
-
 
 class CudaMismatchError(BackendError):
     """The backend did not start because CUDA's pieces do not fit each other, the driver or the GPU."""
-
-    __module__ = "gpuguard"
 
 
 class CpuFallbackError(GpuGuardError):
     """A compiled function does work on the CPU. Cure it as its ``help`` says, or ``allow`` it."""
 
-    __module__ = "gpuguard"
-
 
 class CompileError(GpuGuardError):
     """A module failed to compile or load. It is also an instance of the class that Theano raised."""
-
-    __module__ = "gpuguard"
 
 
 class GpuGuardWarning(UserWarning):
     """A finding that does not stop the program at the current level."""
 
-    __module__ = "gpuguard"
 
+for _public in (GpuGuardError, BackendError, CudaMismatchError, CpuFallbackError, CompileError, GpuGuardWarning):
+    _public.__module__ = "gpuguard"  # as tracebacks and pickles name them
 
 _blends: "Dict[Tuple[type, type], Type[GpuGuardError]]" = {}
 

@@ -3,7 +3,10 @@
 from collections import OrderedDict
 from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
 
-from .rules import ERROR, NOTE, RULES, SEVERITIES, WARNING
+from . import text
+from .rules import RULES
+
+ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 
 
 class Finding:
@@ -59,8 +62,6 @@ class Finding:
         return f"<Finding {self.severity}[{self.rule}]: {self.message}>"
 
     def __str__(self) -> str:
-        from . import text
-
         return text.findings([self])
 
 
@@ -108,13 +109,9 @@ class Report:
         )
 
     def __repr__(self) -> str:
-        from . import text
-
         return f"<Report: {text.headline(self)}>"
 
     def __str__(self) -> str:
-        from . import text
-
         return text.report(self)
 
     def _repr_html_(self) -> str:
@@ -130,7 +127,7 @@ class Template:
         self.rule, self.severity, self.texts = rule, severity, texts
 
     def fill(self, file: Optional[str] = None, line: Optional[int] = None, **fields: Any) -> Finding:
-        return Finding(self.rule, self.severity, *[text.format(**fields) for text in self.texts], file=file, line=line)
+        return Finding(self.rule, self.severity, *[each.format(**fields) for each in self.texts], file=file, line=line)
 
 
 def alarms_in(findings: "Iterable[Finding]") -> "List[Finding]":

@@ -1,12 +1,10 @@
-"""The severities, and every rule: its stable name, the error that it raises, and what it means.
+"""Every rule: its stable name, the error that it raises, and what it means.
 
 The order is that of cause and effect. Among findings of one severity, the earlier rule is shown first.
 """
 
 from collections import OrderedDict
 from typing import NamedTuple
-
-ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 
 
 class Rule(NamedTuple):

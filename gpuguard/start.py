@@ -137,7 +137,7 @@ def hand_over_settings(changes: Changes, module: Any, config: Configuration, fla
     if config.replaces_files:
         changes.set(module, "config_files", config.rc.paths)
         changes.set(module, "theano_cfg", config.rc.parser)
-        changes.set(module, "theano_raw_cfg", config.rc.raw_parser())
+        changes.set(module, "theano_raw_cfg", config.rc.raw_parser)
 
 
 def _guard(install: packages.Install, options: Settings) -> None:

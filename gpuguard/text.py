@@ -5,8 +5,7 @@ import re
 from collections import Counter, OrderedDict
 from typing import Any, Dict, Iterable, List
 
-from .rules import ERROR, NOTE, WARNING
-
+# `findings` prints itself through this module, so its classes are not imported here.
 Finding = Any
 Report = Any
 
@@ -40,7 +39,7 @@ def accept_line(finding: Finding) -> str:
     return "gpuguard.guard(allow=[" + ", ".join(f'"{entry}"' for entry in finding.accept) + "])"
 
 
-def grouped(found: Iterable[Finding]) -> List[List[Finding]]:
+def grouped(found: "Iterable[Finding]") -> "List[List[Finding]]":
     """Findings that have one cause and one cure, together."""
     groups: Dict[Any, List[Finding]] = OrderedDict()
     for finding in found:
@@ -49,13 +48,13 @@ def grouped(found: Iterable[Finding]) -> List[List[Finding]]:
     return list(groups.values())
 
 
-def places(group: List[Finding]) -> List[str]:
+def places(group: "List[Finding]") -> "List[str]":
     lines = [f"{place(finding)}    {finding.source or ''}".rstrip() for finding in group if finding.file]
     times = Counter(lines)
     return [line + (f"    ({times[line]} times)" if times[line] > 1 else "") for line in OrderedDict.fromkeys(lines)]
 
 
-def details(group: List[Finding]) -> List[List[str]]:
+def details(group: "List[Finding]") -> "List[List[str]]":
     """The labelled paragraphs under a message."""
     first = group[0]
     share = "" if first.share is None else f"{sum(each.share or 0 for each in group):.0%} of a call"
@@ -68,30 +67,30 @@ def details(group: List[Finding]) -> List[List[str]]:
     return [row for row in rows if row[1]]
 
 
-def _block(group: List[Finding]) -> str:
+def _block(group: "List[Finding]") -> str:
     first = group[0]
     lines = [f"{first.severity}[{first.rule}]: {first.message}"] + ["  --> " + line for line in places(group)]
     lines += ["  " + (label + ":").ljust(5) + " " + body.replace("\n", "\n        ") for label, body in details(group)]
     return "\n".join(lines)
 
 
-def findings(found: Iterable[Finding]) -> str:
+def findings(found: "Iterable[Finding]") -> str:
     return printable("\n\n".join(_block(group) for group in grouped(found)))
 
 
-def warnings(subject: Report) -> List[str]:
+def warnings(subject: Report) -> "List[str]":
     """One message for each cause, where the report does not raise."""
-    groups = grouped(finding for finding in subject.findings if finding.severity != NOTE)
+    groups = grouped(finding for finding in subject.findings if finding.severity != "note")
     return [findings(group) + (f"\n  ({subject.device})" if subject.predicted else "") for group in groups]
 
 
-def tally(found: List[Finding]) -> str:
+def tally(found: "List[Finding]") -> str:
     totals = Counter(finding.severity for finding in found)
-    return ", ".join(count(totals[severity], severity) for severity in (ERROR, WARNING) if totals[severity])
+    return ", ".join(count(totals[severity], severity) for severity in ("error", "warning") if totals[severity])
 
 
 def headline(subject: Report) -> str:
-    alarms = [finding for finding in subject.findings if finding.severity != NOTE]
+    alarms = [finding for finding in subject.findings if finding.severity != "note"]
     if subject.function is None or (alarms and not subject.counts):
         if not alarms:
             return "no errors or warnings" if subject.checked else "nothing was checked"
@@ -109,7 +108,7 @@ def headline(subject: Report) -> str:
     return printable(summary + (f" ({subject.device})" if subject.device else ""))
 
 
-def table(subject: Report) -> List[List[str]]:
+def table(subject: Report) -> "List[List[str]]":
     """The facts of a diagnosis, or the costs of a profile."""
     if not subject.cost:
         return [
@@ -127,7 +126,7 @@ def table(subject: Report) -> List[List[str]]:
     return [[name, f"{cost[key] * 1000:9.3f} ms", remark] for name, key, remark in rows]
 
 
-def _columns(rows: List[List[str]]) -> str:
+def _columns(rows: "List[List[str]]") -> str:
     names = max([len(row[0]) for row in rows] + [0])
     values = max([len(row[1]) for row in rows if row[2] and len(row[1]) < 28] + [0])
     return "\n".join(

@@ -6,10 +6,9 @@ from collections import OrderedDict
 from typing import List, Tuple
 
 from .. import settings
-from ..findings import Finding, Report, errors_in, root_cause_first
+from ..findings import ERROR, Finding, Report, errors_in, root_cause_first
 from ..machine import diagnosis
 from ..machine.messages.recogniser import recognise
-from ..rules import ERROR
 from ..support import processes
 from .channel import Channel
 

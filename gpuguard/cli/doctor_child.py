@@ -6,10 +6,9 @@ from typing import Any, Callable, Dict, List, Tuple
 
 from .. import devices, settings
 from ..errors import GpuGuardError
-from ..findings import Finding, Report, errors_in
+from ..findings import ERROR, NOTE, WARNING, Finding, Report, errors_in
 from ..machine.messages.recogniser import recognise
 from ..machine.messages.rows import NEW_BACKEND
-from ..rules import ERROR, NOTE, WARNING
 from ..support import patches
 from ..support.patches import HOOK, READING_FLAGS, Changes, patch
 from . import channel

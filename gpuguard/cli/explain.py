@@ -4,10 +4,10 @@ import re
 from collections import OrderedDict, deque
 from typing import Any, Dict, List, Set, Tuple
 
-from ..findings import Finding, Report, errors_in
+from ..findings import ERROR, NOTE, Finding, Report, errors_in
 from ..machine.messages.outcomes import NOT_KNOWN
 from ..machine.messages.recogniser import Reading
-from ..rules import ERROR, NOTE, RULES
+from ..rules import RULES
 from ..support.python2 import native
 from . import endings
 from .endings import CHATTER, CRASH, CUT_OFF, ERROR_LINE, EXCEPTION, START, WORKER, Ending

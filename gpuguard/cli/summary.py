@@ -4,8 +4,7 @@ import signal
 from typing import Any, Callable, Dict, List, Set
 
 from .. import enforcement, text
-from ..findings import Finding, Report, distinct, errors_in
-from ..rules import ERROR, NOTE
+from ..findings import ERROR, NOTE, Finding, Report, distinct, errors_in
 from ..settings import Settings
 from .channel import Event
 

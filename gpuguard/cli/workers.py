@@ -7,8 +7,7 @@ import os
 from typing import Iterator, List, Optional, Tuple
 
 from .. import enforcement, settings
-from ..findings import Finding, Report
-from ..rules import WARNING
+from ..findings import WARNING, Finding, Report
 from ..support.files import text_of
 from ..support.patches import Changes
 from . import channel, guarded_python

@@ -11,9 +11,8 @@ from typing import Any, Callable, List
 
 from .. import enforcement, extras, settings
 from ..errors import GpuGuardError
-from ..findings import Finding, Report
+from ..findings import WARNING, Finding, Report
 from ..machine import cudnn
-from ..rules import WARNING
 from ..support import Apply, Op, patches
 from ..support.patches import FAILURE, SLOWNESS, Changes, patch
 from . import editing

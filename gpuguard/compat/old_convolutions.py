@@ -104,30 +104,19 @@ def dnn_conv(
     return op(T.as_tensor_variable(img), T.as_tensor_variable(kerns))
 
 
-def dnn_gradinput(
-    kerns: Any,
-    topgrad: Any,
-    img_shp: Any,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
-    conv_mode: str = "conv",
-    precision: Any = None,
-) -> Any:
-    output = T.AllocEmpty(topgrad.dtype)(*T.as_tensor_variable(img_shp))
-    return GpuDnnConvGradI()(kerns, topgrad, output, GpuDnnConvDesc(border_mode, subsample, conv_mode)())
+def dnn_gradinput(kerns: Any, topgrad: Any, img_shp: Any, *args: Any, **kwargs: Any) -> Any:
+    return _gradient(GpuDnnConvGradI(), kerns, topgrad, img_shp, *args, **kwargs)
 
 
-def dnn_gradweight(
-    img: Any,
-    topgrad: Any,
-    kerns_shp: Any,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
-    conv_mode: str = "conv",
-    precision: Any = None,
+def dnn_gradweight(img: Any, topgrad: Any, kerns_shp: Any, *args: Any, **kwargs: Any) -> Any:
+    return _gradient(GpuDnnConvGradW(), img, topgrad, kerns_shp, *args, **kwargs)
+
+
+def _gradient(
+    op: Any, operand: Any, topgrad: Any, shape: Any, border_mode: Any = "valid", *args: Any, **kw: Any
 ) -> Any:
-    output = T.AllocEmpty(topgrad.dtype)(*T.as_tensor_variable(kerns_shp))
-    return GpuDnnConvGradW()(img, topgrad, output, GpuDnnConvDesc(border_mode, subsample, conv_mode)())
+    output = T.AllocEmpty(topgrad.dtype)(*T.as_tensor_variable(shape))
+    return op(operand, topgrad, output, GpuDnnConvDesc(border_mode, *args, **kw)())
 
 
 def _in_three_dimensions(function: Any, place_of_subsample: int) -> Any:

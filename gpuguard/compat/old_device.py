@@ -8,8 +8,7 @@ import theano
 
 from .. import devices, enforcement, settings
 from ..debug import mock_gpu
-from ..findings import Finding, Report, errors_in
-from ..rules import WARNING
+from ..findings import WARNING, Finding, Report, errors_in
 from ..support import frames
 from ..support.python2 import native
 

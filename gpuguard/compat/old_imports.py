@@ -9,11 +9,10 @@ from typing import Any, Callable, Optional, Tuple
 
 from .. import devices, enforcement, settings
 from ..devices import has_repairs
-from ..findings import Finding, Report
-from ..rules import ERROR, NOTE
+from ..findings import ERROR, NOTE, Finding, Report
 from ..support import frames, imports
 from ..support.files import text_of
-from ..support.patches import FAILURE, HOOK, ON_IMPORT, THEANO_IMPORTED, Changes, patch
+from ..support.patches import FAILURE, HOOK, THEANO_IMPORTED, Changes, patch
 from ..support.python2 import PY2
 
 _OLD_BACKEND = "theano.sandbox.cuda"
@@ -37,16 +36,17 @@ def supply_old_names(changes: Changes, theano: Any) -> None:
         imports.around("pylearn2.space", _lend_old_backend)
 
 
-@patch("theano.tensor.signal", ON_IMPORT, FAILURE, since="0.9")
-def reach_downsample(changes: Changes, package: Any) -> None:
-    """`signal.downsample` can be reached without an import. Older releases imported it themselves."""
-    _import_on_use(changes, package)
-
-
-@patch("theano.sandbox", ON_IMPORT, FAILURE, since="1.0")
-def reach_old_backend(changes: Changes, package: Any) -> None:
-    """`theano.sandbox.cuda` can be reached without an import. Older releases imported it themselves."""
-    _import_on_use(changes, package)
+@patch("theano.sandbox theano.tensor.signal", THEANO_IMPORTED, FAILURE, since="0.9")
+def import_on_use(changes: Changes, *packages: Any) -> None:
+    """`theano.sandbox.cuda` and `signal.downsample` can be reached without an import. Older releases loaded them."""
+    for package in packages:
+        if PY2:  # a module's class cannot be changed there
+            name, twin = package.__name__, _Package(package.__name__)
+            vars(twin).update(vars(package))
+            changes.set_item(sys.modules, name, twin)
+            changes.set(sys.modules[name.rpartition(".")[0]], name.rpartition(".")[2], twin)
+        else:
+            changes.set(package, "__class__", _Package)
 
 
 def _provide(name: str) -> Optional[Callable[[], Any]]:
@@ -158,12 +158,3 @@ class _Package(types.ModuleType):
                     return importlib.import_module(name)
                 _say_withheld(name)
         raise AttributeError(f"module '{self.__name__}' has no attribute '{attribute}'")
-
-
-def _import_on_use(changes: Changes, package: Any) -> None:
-    if not PY2:
-        return changes.set(package, "__class__", _Package)
-    name, twin = package.__name__, _Package(package.__name__)  # a module's class cannot be changed there
-    vars(twin).update(vars(package))
-    changes.set_item(sys.modules, name, twin)
-    changes.set(sys.modules[name.rpartition(".")[0]], name.rpartition(".")[2], twin)

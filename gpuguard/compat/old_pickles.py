@@ -13,8 +13,7 @@ from theano.sandbox import rng_mrg
 from theano.tensor.nnet.abstract_conv import BaseAbstractConv
 
 from .. import enforcement, settings
-from ..findings import Finding, Report
-from ..rules import ERROR, WARNING
+from ..findings import ERROR, WARNING, Finding, Report
 from ..support import frames
 from ..support.patches import HOOK, Changes, patch
 from . import old_callers, old_stand_ins

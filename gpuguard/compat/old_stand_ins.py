@@ -7,9 +7,8 @@ from typing import Any, Callable, List, Tuple
 import theano
 
 from .. import enforcement, settings
-from ..findings import Finding
+from ..findings import ERROR, Finding
 from ..machine.messages.programs import USE_CONV3D
-from ..rules import ERROR
 from ..support import frames
 from . import old_callers
 

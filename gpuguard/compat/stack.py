@@ -10,7 +10,7 @@ from typing import Any, Callable, Dict
 from .. import devices
 from ..machine import cudnn, packages
 from ..machine.configuration import Configuration
-from ..support import imports, version_tuple
+from ..support import version_tuple
 from ..support.patches import (
     BEFORE_THEANO,
     FAILURE,
@@ -49,24 +49,14 @@ def restore_c_version(changes: Changes, numpy: Any) -> None:
         _put_back(changes, numpy.core.multiarray, _get_ndarray_c_version=function)
 
 
-@patch("fractions collections", BEFORE_THEANO, FAILURE, until="1.0.4")
+@patch("fractions collections", BEFORE_THEANO, FAILURE)
 def restore_python_names(changes: Changes, fractions: Any, collections: Any) -> None:
-    """`fractions.gcd` and the abstract classes of `collections` are put back. Python 3.9 and 3.10 removed them."""
+    """`fractions.gcd` and six abstract classes of `collections` are put back. Python 3.9 and 3.10 removed them, and
+    Keras and Theano before 1.0.5 use them."""
     if sys.version_info >= (3, 9):
         _put_back(changes, fractions, gcd=math.gcd)
-        _restore_collections(changes, collections, "Callable Iterable Mapping MutableMapping MutableSet ValuesView")
-
-
-@patch("collections", THEANO_IMPORTED, FAILURE)
-def restore_names_for_keras(changes: Changes, collections: Any) -> None:
-    """For Keras 2.3, `collections.Iterable` and `collections.Mapping` are put back. Python 3.10 removed them."""
-    if imports.location("keras"):
-        _restore_collections(changes, collections, "Iterable Mapping")
-
-
-def _restore_collections(changes: Changes, collections: Any, names: str) -> None:
-    if sys.version_info >= (3, 10):
-        _put_back(changes, collections, **{name: getattr(collections.abc, name) for name in names.split()})
+        names = "Callable Iterable Mapping MutableMapping MutableSet ValuesView".split()
+        _put_back(changes, collections, **{name: getattr(collections.abc, name) for name in names})
 
 
 @patch("warnings", BEFORE_THEANO, FAILURE)
@@ -134,15 +124,11 @@ def loop_scans_in_python(changes: Changes, scan_module: Any) -> None:
 def restore_scipys_convolution(changes: Changes, *modules: Any) -> None:
     """A convolution's Python code is given `scipy.signal.convolve2d`. It calls functions that SciPy 1.8 moved."""
     signal: Any = sys.modules.get("scipy.signal")
-
-    def convolve2d(image: Any, kernel: Any, flips: int, *border: Any) -> Any:
-        return signal.convolve2d(image, kernel, *border)
-
     for module in [each for each in modules if signal and not getattr(each, "imported_scipy_signal", True)]:
         changes.set(module, "imported_scipy_signal", True)
-        _put_back(changes, module, convolve=signal.convolve, _convolve2d=convolve2d)
-        changes.set(module, "_valfrommode", str)
-        changes.set(module, "_bvalfromboundary", str)
+        for name, value in ("convolve", signal.convolve), ("_valfrommode", str), ("_bvalfromboundary", str):
+            changes.set(module, name, value)
+        changes.set(module, "_convolve2d", lambda x, kernel, flips, *border: signal.convolve2d(x, kernel, *border))
 
 
 @patch("theano.compile.function_module:FunctionMaker", THEANO_IMPORTED, WRONG_NUMBER, ops="Op")

@@ -8,13 +8,13 @@ from typing import Any, Dict, List, Set, Tuple
 import numpy
 
 from .. import devices, enforcement, settings
-from ..findings import Finding, Report
+from ..findings import NOTE, Finding, Report
 from ..graph import verdicts
 from ..graph.placement import COPY, GPU
 from ..graph.verdicts import Judgement
 from ..graph.walk import Node
-from ..rules import NOTE
-from ..support.patches import HOOK, Changes, patch
+from ..support import Apply, Function
+from ..support.patches import Changes
 from . import replay
 
 _SECONDS, _FEWEST_CALLS, _MOST_CALLS = 0.5, 3, 30
@@ -53,54 +53,37 @@ def profile_report(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any])
 
 
 def _wait(cells: List[List[Any]]) -> None:
-    for cell in cells:
-        _wait_for_gpu(cell[0])
+    """Return once the GPU has produced the values in these cells."""
+    for (value,) in cells:
+        if type(value).__name__ == "CudaNdarray":
+            sys.modules["theano.sandbox.cuda"].cuda_ndarray.cuda_ndarray.synchronize()
+        elif hasattr(value, "sync"):
+            value.sync()
 
 
-def _by_node(function: Any, call: Any, calls: int) -> Tuple[Dict[Any, float], Dict[Any, float], int]:
-    """Theano's profiler times each node. Each also waits for the GPU, or its time would land on a later copy."""
-    sizes: Dict[Any, float] = Counter()  # type: ignore[assignment]
+def _by_node(function: Function, call: Any, calls: int) -> Tuple[Dict[Apply, float], Dict[Apply, float], int]:
+    """Measure each node's median time and the bytes of its result, and the number of items in the largest array."""
+    runs: List[Any] = []
+    sizes: Any = Counter()
     largest = [0]
 
-    def waiting(node: Any, thunk: Any) -> Any:
+    def measure(node: Apply, thunk: Any) -> Any:
+        start = default_timer()
         result = thunk()
-        _wait(thunk.outputs)
-        return result
-
-    def weighing(node: Any, thunk: Any) -> Any:
-        result = thunk()
-        for variable, cell in zip(node.inputs + node.outputs, thunk.inputs + thunk.outputs):
+        _wait(thunk.outputs)  # or the time of its kernel would land on a later copy
+        runs[-1][node] += default_timer() - start
+        for variable, cell in zip(node.inputs + node.outputs, thunk.inputs + thunk.outputs) if len(runs) == 1 else ():
             size = int(numpy.prod(cell[0].shape)) if hasattr(cell[0], "shape") else 0
             largest[0] = max(largest[0], size)
             if variable is node.outputs[0] and hasattr(variable, "dtype"):
                 sizes[node] += size * numpy.dtype(variable.dtype).itemsize
         return result
 
-    with replay.node_by_node(function, weighing):
-        call()
-    runs, theano = [], sys.modules["theano"]
-    with replay.node_by_node(function, waiting) as machines, Changes() as changes:
-        time_each_node.apply(changes)
+    with replay.node_by_node(function, measure):
         for _ in range(calls + 1):
+            runs.append(Counter())
             call()
-            profile = _empty_profile(theano.compile.profiling.ProfileStats)
-            for machine in machines:
-                machine.update_profile(profile)
-            runs.append(profile.apply_time)
     return {node: float(numpy.median([run[node] for run in runs[1:]])) for node in runs[0]}, sizes, largest[0]
-
-
-@patch("theano:config", "during `profile`", HOOK)
-def time_each_node(changes: Changes, config: Any) -> None:
-    """Theano's `profile` flag is on, so that its virtual machine times each node."""
-    changes.set_flag(config, "profile", True)
-
-
-def _empty_profile(kind: Any) -> Any:
-    """The constructor demands CUDA_LAUNCH_BLOCKING=1, which slows the whole process and is not needed here."""
-    profile = kind.__new__(kind)
-    vars(profile).update(apply_time={}, apply_callcount={}, apply_cimpl={})
-    return profile
 
 
 def _report(
@@ -145,11 +128,3 @@ def _with_copies(nodes: List[Node], place: Dict[Node, str]) -> List[Node]:
         for node, where in place.items()
         if where == COPY and node not in inside and (node.outputs[0] in operands or node.inputs[0].owner in inside)
     ]
-
-
-def _wait_for_gpu(value: Any) -> None:
-    """Return once the GPU has produced this value."""
-    if type(value).__name__ == "CudaNdarray":
-        sys.modules["theano.sandbox.cuda"].cuda_ndarray.cuda_ndarray.synchronize()
-    elif hasattr(value, "sync"):
-        value.sync()

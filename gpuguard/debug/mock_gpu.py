@@ -8,10 +8,9 @@ from typing import Any, Callable, List, Tuple
 import numpy
 
 from .. import devices, enforcement, extras, settings
-from ..findings import Finding, Report
+from ..findings import ERROR, Finding, Report
 from ..graph import walk
 from ..machine import cudnn
-from ..rules import ERROR
 from ..settings import Settings
 from ..support import Apply, frames, patches
 from ..support.patches import GPU_OR_MOCK, MOCK, Changes, patch

@@ -6,12 +6,11 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Set
 import numpy
 
 from .. import devices, enforcement, extras
-from ..findings import Finding, Report
+from ..findings import ERROR, Finding, Report
 from ..graph import source_lines, walk
 from ..graph.placement import COPIES
 from ..graph.source_lines import Origin
 from ..graph.walk import Node, in_order, rebuilt
-from ..rules import ERROR
 from ..settings import Settings
 from ..support import Function, patches
 from . import replay

@@ -331,19 +331,12 @@ class Ranges:
 class Target:
     """What a graph was compiled for."""
 
-    def __init__(
-        self,
-        backend: str,
-        device: str,
-        cudnn: bool,
-        predicted: bool = False,
-        opencl: bool = False,
-        fastmath: bool = False,
-    ) -> None:
+    runs_c = has_gpu_passes = True  # of its linker and its optimizer
+    predicted = opencl = fastmath = offers_moves = is_deterministic = False
+
+    def __init__(self, backend: str, device: str, cudnn: bool, **others: bool) -> None:
         self.backend, self.device, self.cudnn = backend, device, cudnn
-        self.predicted, self.opencl, self.fastmath = predicted, opencl, fastmath
-        self.runs_c, self.has_gpu_passes = True, True  # of its linker and its optimizer
-        self.offers_moves = self.is_deterministic = False
+        vars(self).update(others)
 
     def follow(self, options: Settings) -> None:
         self.offers_moves = self.backend != OLD and devices.is_theano_1() and not options.move

@@ -6,9 +6,8 @@ from typing import Any, Dict, Iterable, List, Optional, Tuple
 from .. import allow, devices, enforcement
 from ..devices import FASTMATH_POW, OLD
 from ..enforcement import Acceptance
-from ..findings import Finding, Report, root_cause_first
+from ..findings import ERROR, NOTE, WARNING, Finding, Report, root_cause_first
 from ..machine import cudnn
-from ..rules import ERROR, NOTE, WARNING
 from ..settings import Settings
 from ..support import Function, patches
 from ..support.frames import Place

@@ -101,13 +101,6 @@ def walk(fgraph: Any, inner_graph: Callable[[Any], Any] = linked_inner_graph) ->
     return _walk(fgraph, inner_graph, {})
 
 
-def every_node(nodes: List[Node]) -> Iterator[Node]:
-    for node in nodes:
-        yield node
-        for inner in every_node(node.inner) if node.inner else ():
-            yield inner
-
-
 def scalar_nodes(scalar_op: Any) -> List[Any]:
     """The scalar nodes that a `Composite` has fused."""
     return list(scalar_op.fgraph.apply_nodes) if type(scalar_op).__name__ == "Composite" else []

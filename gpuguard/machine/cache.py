@@ -11,8 +11,7 @@ import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from ..devices import OLD
-from ..findings import Finding, Template
-from ..rules import ERROR, NOTE, WARNING
+from ..findings import ERROR, NOTE, WARNING, Finding, Template
 from ..support import processes
 from ..support.files import text_of
 from ..support.python2 import shell_quote

@@ -5,8 +5,7 @@ import re
 from typing import Iterator, List, Optional, Tuple
 
 from ..devices import OLD
-from ..findings import Finding
-from ..rules import ERROR, NOTE, WARNING
+from ..findings import ERROR, NOTE, WARNING, Finding
 from ..support import Version, dotted, files, processes, version_tuple
 from ..support.files import text_of
 from . import cuda

@@ -8,8 +8,7 @@ from collections import OrderedDict
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from ..devices import FASTMATH_POW, NEW, OLD
-from ..findings import Finding, Template
-from ..rules import ERROR, WARNING
+from ..findings import ERROR, WARNING, Finding, Template
 from ..support.files import text_of
 from . import packages, spelling
 from .rcfiles import RcFiles
@@ -168,7 +167,8 @@ _FLAWS = {kind: Template(rule, ERROR if rule == _INVALID else WARNING, *texts) f
                               "name a regular file in THEANORC")),
     ("too-large", _INVALID, ("this rc file is over the size limit of 1 MiB", _FAILS,
                              "check that THEANORC names the right file")),
-    ("encoding", _MENDED, ("the file {fault}", _READ, "save it as plain ASCII, or as UTF-8 with no byte-order mark")),
+    ("encoding", _MENDED, ("the file has a byte-order mark, or is not in this locale's encoding", _READ,
+                           "save it as plain ASCII, or as UTF-8 with no byte-order mark")),
     ("repeated-key", _MENDED, ("`{key}` is already set on line {first}", _READ, "keep one of the two lines")),
     ("conflicting-key", _INVALID, ("`{key}` is already set on line {first}", _FAILS, "keep one of the two lines")),
     ("repeated-section", _MENDED, ("`[{section}]` is repeated", _READ, "merge the two sections")),
@@ -180,7 +180,6 @@ _FLAWS = {kind: Template(rule, ERROR if rule == _INVALID else WARNING, *texts) f
     ("indent", _MENDED, ("this line is indented, which joins it to the value above", _READ, "remove the indent")),
     ("unparsed", _INVALID, ("this line is neither `key = value` nor a `[section]`", _FAILS,
                             "complete it, or start it with `#`")),
-    ("no-key", _INVALID, ("this line continues one that has no key", _FAILS, "write each setting as `key = value`")),
     # THEANO_FLAGS
     ("open-quote", _INVALID, ("a quote is not closed, or a backslash ends it", "{reason}",
                               "write it as `device=cuda0,floatX=float32`")),

@@ -5,8 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Iterator, List, Optional, Tuple
 
 from ..devices import NEW, OLD
-from ..findings import Finding
-from ..rules import ERROR, NOTE, WARNING
+from ..findings import ERROR, NOTE, WARNING, Finding
 from ..support import Version, dotted
 from ..support.python2 import shell_quote
 from .configuration import Configuration

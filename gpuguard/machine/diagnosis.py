@@ -9,10 +9,20 @@ from typing import Any, Callable, Iterable, Iterator, List, Optional, Tuple
 from .. import devices, enforcement, settings
 from ..devices import NEW
 from ..errors import CompileError
-from ..findings import Finding, Report, alarms_in, distinct, errors_in, referring_to_doctor, root_cause_first, unchecked
-from ..rules import ERROR, NOTE
+from ..findings import (
+    ERROR,
+    NOTE,
+    Finding,
+    Report,
+    alarms_in,
+    distinct,
+    errors_in,
+    referring_to_doctor,
+    root_cause_first,
+    unchecked,
+)
 from ..support import dotted, imports
-from . import cache, compilers, configuration, cudnn, driver, gpus, libraries, loader, packages, toolkits
+from . import cache, compilers, configuration, cudnn, driver, gpus, libraries, loader, packages
 from .configuration import Configuration
 from .gpus import Choice
 from .inventory import Inventory
@@ -64,7 +74,7 @@ class MachineChecks:
         if not self.is_cuda:
             return []
         gpu = gpus.named(self.driver, self.devices[0] if self.devices else "")
-        found = libraries.check(inventory, self.driver) + toolkits.check(inventory, self.driver, gpu)
+        found = libraries.check(inventory, self.driver) + libraries.check_toolkits(inventory, self.driver, gpu)
         found += cudnn.check(inventory, self.install, gpu, repairs) + compilers.check_nvcc(inventory)
         return found + list(libraries.unreadable(inventory))
 

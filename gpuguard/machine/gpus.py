@@ -5,8 +5,7 @@ import re
 from typing import Callable, List, NamedTuple, Optional
 
 from ..devices import NEW, OLD, PREDICT, backend_of
-from ..findings import Finding, Template
-from ..rules import ERROR, NOTE, WARNING
+from ..findings import ERROR, NOTE, WARNING, Finding, Template
 from ..settings import Settings
 from ..support import version_tuple
 from . import cuda, packages, spelling

@@ -5,8 +5,7 @@ import re
 import sys
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from ..findings import Finding
-from ..rules import ERROR, WARNING
+from ..findings import ERROR, WARNING, Finding
 from ..support import Version, dotted, imports, version_tuple
 from ..support.files import text_of
 from ..support.python2 import shell_quote

@@ -7,8 +7,7 @@ import time
 from typing import List
 
 from .. import devices
-from ..findings import Finding, alarms_in
-from ..rules import WARNING
+from ..findings import WARNING, Finding, alarms_in
 from . import cuda, cudnn, driver, gpus
 from .configuration import Configuration
 from .gpus import Choice

@@ -9,8 +9,7 @@ from typing import Any, List, Optional, Tuple
 
 from ... import devices, enforcement, settings, text
 from ...errors import GpuGuardError
-from ...findings import Finding, Report
-from ...rules import ERROR
+from ...findings import ERROR, Finding, Report
 from ...support import frames, version_tuple
 from ...support.files import source_path, text_of
 from ...support.python2 import PY2, native, shell_quote

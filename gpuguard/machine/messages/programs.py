@@ -1,6 +1,5 @@
 """What a program dies of in its own code, where no frame of Theano's need be near."""
 
-from ...rules import ERROR
 from .rows import Guess, Pattern
 
 # fmt: off
@@ -24,60 +23,55 @@ _OLD_PYTHON = "on Python 3.7 or older, such as that of `make gpu`: "
 USE_CONV3D = "use `theano.tensor.nnet.conv3d` with `filter_flip=False`; its channels come second, not last"
 NO_GPU_FOR_PICKLE = "this pickle holds GPU arrays, and no GPU was started"
 NEWER_LASAGNE = [
-    Pattern("unsupported-stack", ERROR,
-            ("[Ll]asagne", r"((from lasagne[\w.]* import .{0,400}cannot import name|import lasagne\.layers\..{0,400}"
-             r"No module named|from lasagne\.layers\..{0,400}No module named) ?|"
-             r"('module' object|module 'lasagne[\w.]*') has no attribute )" + _WHOLE % (
-                 r"(lasagne\.layers\.)?(" + _LASAGNE_NAMES + ")")),
-            "`{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
-    Pattern("unsupported-stack", ERROR,
-            r"lasagne.layers.\w+\.py.{0,300}unexpected keyword argument '(?P<name>%s)'" % _LASAGNE_KEYWORDS,
-            "a layer's `{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
-    Pattern("unsupported-stack", ERROR, "'spec' is not a numpy array, a Theano shared variable, or a callable",
-            "Lasagne 0.1 refuses this parameter; if it is a Theano expression, that needs a newer Lasagne", *_LASAGNE),
+    Pattern("unsupported-stack",
+        ("[Ll]asagne", r"((from lasagne[\w.]* import .{0,400}cannot import name|import lasagne\.layers\..{0,400}"
+        r"No module named|from lasagne\.layers\..{0,400}No module named) ?|"
+        r"('module' object|module 'lasagne[\w.]*') has no attribute )" + _WHOLE % (
+        r"(lasagne\.layers\.)?(" + _LASAGNE_NAMES + ")")), "`{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
+    Pattern("unsupported-stack",
+        r"lasagne.layers.\w+\.py.{0,300}unexpected keyword argument '(?P<name>%s)'" % _LASAGNE_KEYWORDS,
+        "a layer's `{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
+    Pattern("unsupported-stack", "'spec' is not a numpy array, a Theano shared variable, or a callable",
+        "Lasagne 0.1 refuses this parameter; if it is a Theano expression, that needs a newer Lasagne", *_LASAGNE),
 ]
 ROWS = NEWER_LASAGNE + [
-    Pattern("unsupported-stack", ERROR,
-            r"(from scipy\.(misc|ndimage) import .{0,400}cannot import name ?|(misc|ndimage)\..{0,400}'module' object "
-            r"has no attribute |scipy\.(misc|ndimage)('| is deprecated and) has no attribute ?)"
-            + _WHOLE % _SCIPY_NAMES,
-            "this SciPy has no `{name}`", "SciPy 1.3 removed it; before that, the image functions need Pillow",
-            _OLD_PYTHON + "pip install scipy==1.2.3 pillow"),
-    Pattern("unsupported-stack", ERROR,
-            ("sklearn", r"(No module named '?(sklearn\.)?|cannot import name '?|has no attribute ')"
-             "(?P<name>cross_validation|grid_search)"),
-            "this scikit-learn has no `sklearn.{name}`", "0.20 removed it",
-            _OLD_PYTHON + "pip install scikit-learn==0.19.2"),
-    Pattern("unsupported-stack", ERROR, "module 'numpy' has no attribute '(?P<name>float|int|object|str|long|unicode)'",
-            "NumPy 1.24 removed `numpy.{name}`", "", 'pip install "numpy<1.24"'),
-    Pattern("unsupported-stack", ERROR,
-            '[=!]= None[^"]{0,200}ValueError: The truth value of an array with more than one element',
-            "an array is used as a truth value, on a line with `== None` or `!= None`",
-            "if that is where the array is: NumPy compares each item since 1.13, and conda-forge's pygpu does not\n"
-            "load with one that old",
-            r"write `is None`: sed -i -E 's/ *== *None/ is None/g; s/ *!= *None/ is not None/g' FILE"),
-    Guess("unsupported-stack", ERROR, r"TypeError: ('(numpy\.)?float\d*' object cannot be interpreted as an in|"
-          "slice indices must be integers)|IndexError: only integers, slices", "an index or a size is not an integer",
-          "the program is for Python 2, whose `/` rounds integers down; it is for NumPy before 1.12, which took "
-          "floats; or the value is simply wrong", "if it is a float, write `//` or `int(...)` where it is computed"),
-    Pattern("unsupported-stack", ERROR, "Object arrays cannot be loaded when allow_pickle=False",
-            "`numpy.load` refuses a file that holds pickled objects", "it has done so by default since NumPy 1.16.3",
-            "if you trust the file, pass `allow_pickle=True`; or, " + _OLD_PYTHON + "pip install numpy==1.16.2"),
-    Pattern("unsupported-stack", ERROR, r"(ickle|pkl)\.loads?\(.{0,300}UnicodeDecodeError: 'ascii' codec can't decode",
-            "Python 3 is reading a pickle that Python 2 wrote", "it takes the bytes of the arrays for text",
-            'pass `encoding="latin1"` to `load`, or run it on Python 2.7: make gpu GPU_PYTHON=2.7'),
-    Pattern("unsupported-stack", ERROR,
-            r"unsupported pickle protocol: [345]|NEWOBJ class argument isn't a type object|"
-            r"in load_newobj.{0,200}class \w+ has no attribute '__new__'",
-            "this pickle was written by a newer Python", "", "load it on the Python that wrote it"),
-    Pattern("old-backend-import", ERROR, ("nnet", "(cannot import name '?|has no attribute ')conv3D"),
-            "Theano 1.0 removed `nnet.conv3D`", "", USE_CONV3D),
-    Pattern("gpu-pickle", ERROR, "in GpuArray_unpickler.{0,600}(ContextNotDefined|Cannot unpickle GpuArray)",
-            NO_GPU_FOR_PICKLE, "the new backend puts them back on the GPU as they are loaded",
-            "load it with `device=cuda` on a machine with a GPU; or, only to read the values, set\n"
-            "`experimental.unpickle_gpu_on_cpu=True` in THEANO_FLAGS"),
-    Pattern("gpu-pickle", ERROR, "Cuda not found. Cannot unpickle CudaNdarray",
-            "this pickle holds the old backend's arrays, and that backend was not started", "",
-            "load it on Theano 1.0.5 under gpuguard, which converts them"),
+    Pattern("unsupported-stack",
+        r"(from scipy\.(misc|ndimage) import .{0,400}cannot import name ?|(misc|ndimage)\..{0,400}'module' object "
+        r"has no attribute |scipy\.(misc|ndimage)('| is deprecated and) has no attribute ?)"
+        + _WHOLE % _SCIPY_NAMES, "this SciPy has no `{name}`",
+        "SciPy 1.3 removed it; before that, the image functions need Pillow",
+        _OLD_PYTHON + "pip install scipy==1.2.3 pillow"),
+    Pattern("unsupported-stack",
+        ("sklearn", r"(No module named '?(sklearn\.)?|cannot import name '?|has no attribute ')"
+        "(?P<name>cross_validation|grid_search)"), "this scikit-learn has no `sklearn.{name}`", "0.20 removed it",
+        _OLD_PYTHON + "pip install scikit-learn==0.19.2"),
+    Pattern("unsupported-stack", "module 'numpy' has no attribute '(?P<name>float|int|object|str|long|unicode)'",
+        "NumPy 1.24 removed `numpy.{name}`", "", 'pip install "numpy<1.24"'),
+    Pattern("unsupported-stack",
+        '[=!]= None[^"]{0,200}ValueError: The truth value of an array with more than one element',
+        "an array is used as a truth value, on a line with `== None` or `!= None`", "if that is where the array is: "
+        "NumPy compares each item since 1.13, and conda-forge's pygpu does not\nload with one that old",
+        r"write `is None`: sed -i -E 's/ *== *None/ is None/g; s/ *!= *None/ is not None/g' FILE"),
+    Guess("unsupported-stack", r"TypeError: ('(numpy\.)?float\d*' object cannot be interpreted as an in|"
+        "slice indices must be integers)|IndexError: only integers, slices", "an index or a size is not an integer",
+        "the program is for Python 2, whose `/` rounds integers down; it is for NumPy before 1.12, which took floats; "
+        "or the value is simply wrong", "if it is a float, write `//` or `int(...)` where it is computed"),
+    Pattern("unsupported-stack", "Object arrays cannot be loaded when allow_pickle=False",
+        "`numpy.load` refuses a file that holds pickled objects", "it has done so by default since NumPy 1.16.3",
+        "if you trust the file, pass `allow_pickle=True`; or, " + _OLD_PYTHON + "pip install numpy==1.16.2"),
+    Pattern("unsupported-stack", r"(ickle|pkl)\.loads?\(.{0,300}UnicodeDecodeError: 'ascii' codec can't decode",
+        "Python 3 is reading a pickle that Python 2 wrote", "it takes the bytes of the arrays for text",
+        'pass `encoding="latin1"` to `load`, or run it on Python 2.7: make gpu GPU_PYTHON=2.7'),
+    Pattern("unsupported-stack", r"unsupported pickle protocol: [345]|NEWOBJ class argument isn't a type object|"
+        r"in load_newobj.{0,200}class \w+ has no attribute '__new__'", "this pickle was written by a newer Python", "",
+        "load it on the Python that wrote it"),
+    Pattern("old-backend-import", ("nnet", "(cannot import name '?|has no attribute ')conv3D"),
+        "Theano 1.0 removed `nnet.conv3D`", "", USE_CONV3D),
+    Pattern("gpu-pickle", "in GpuArray_unpickler.{0,600}(ContextNotDefined|Cannot unpickle GpuArray)",
+        NO_GPU_FOR_PICKLE, "the new backend puts them back on the GPU as they are loaded", "load it with `device=cuda` "
+        "on a machine with a GPU; or, only to read the values, set\n`experimental.unpickle_gpu_on_cpu=True` in "
+        "THEANO_FLAGS"),
+    Pattern("gpu-pickle", "Cuda not found. Cannot unpickle CudaNdarray",
+        "this pickle holds the old backend's arrays, and that backend was not started", "",
+        "load it on Theano 1.0.5 under gpuguard, which converts them"),
 ]
-# fmt: on

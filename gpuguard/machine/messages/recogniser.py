@@ -4,8 +4,7 @@ import re
 from typing import Any, Dict, FrozenSet, Iterator, List, Optional, Tuple
 
 from ...devices import has_repairs
-from ...findings import Finding, distinct, errors_in, referring_to_doctor, root_cause_first
-from ...rules import ERROR
+from ...findings import ERROR, Finding, distinct, errors_in, referring_to_doctor, root_cause_first
 from ...support import version_tuple
 from .. import cuda
 from . import compilers, cudnn, devices, libraries, outcomes, programs, stack

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...findings import Template
+from ...findings import ERROR, NOTE, Template
 
 DOCTOR = "`gpuguard doctor` on that machine tells which"
 REPAIRED = "put `import gpuguard` first, which repairs it; or "
@@ -27,7 +27,7 @@ class Pattern(Template):
     Mail re-wraps a log anywhere, so they are matched with all white space removed, from them and from the text.
     """
 
-    def __init__(self, rule: str, severity: str, expressions: Any, *texts: str) -> None:
+    def __init__(self, rule: str, expressions: Any, *texts: str, severity: str = ERROR) -> None:
         Template.__init__(self, rule, severity, *texts)
         self.expressions = expressions if isinstance(expressions, tuple) else (expressions,)
 
@@ -42,3 +42,10 @@ class Broad(Guess):
 
 class Symptom(Pattern):
     """It follows from an earlier failure, which is shown first if it is known."""
+
+
+class Harmless(Pattern):
+    """A line that looks alarming, and is not."""
+
+    def __init__(self, expressions: Any, *texts: str) -> None:
+        Pattern.__init__(self, "harmless", expressions, *texts, severity=NOTE)
