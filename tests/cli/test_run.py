@@ -288,7 +288,7 @@ def test_each_report_that_cannot_be_written_gets_one_line_and_the_others_are_wri
 @pytest.mark.parametrize(
     "loss",
     [
-        "os.remove(json.loads(os.environ['GPUGUARD_RUN'])['ledger'])",
+        "os.remove(json.loads(os.environ['GPUGUARD_RUN'])['channel'])",
         "resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))",
     ],
 )
