@@ -6,7 +6,7 @@ import re
 
 import pytest
 from fake_cuda import CARDS, Builder
-from sandbox import CACHE, DEVICE, FLAGS, OLD_THEANO, Sandbox
+from sandbox import CACHE, DEVICE, FLAGS, OLD_THEANO, THEANOS, Sandbox
 
 for name in [name for name in os.environ if re.match("THEANO|GPUGUARD($|_(?!TEST))", name)]:
     del os.environ[name]
@@ -30,6 +30,7 @@ AVAILABLE = {
     "theano08": SERIES == (0, 8),
     "theano09": SERIES == (0, 9),
     "theano10": SERIES == (1, 0),
+    "releases": bool(THEANOS),
     "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE),
 }
 # These are for Theano 1.0, and an older one cannot import them: they index by masks, and use `theano.sparse`.

@@ -12,6 +12,8 @@ ROOT = os.path.dirname(TESTS)
 DEVICE = os.environ.get("GPUGUARD_TEST_DEVICE", "")
 # A command prefix that runs Python with Theano 0.9 and an nvcc that it accepts.
 OLD_THEANO = os.environ.get("GPUGUARD_TEST_OLD_THEANO", "")
+# A folder with one folder for each release of Theano, such as `1.0.0`.
+THEANOS = os.environ.get("GPUGUARD_TEST_THEANOS", "")
 # Theano locks its cache, so each worker has one. It lasts from run to run.
 CACHE = os.path.join(
     os.environ.get("GPUGUARD_TEST_CACHE", os.path.join(ROOT, "build", "cache")),

@@ -43,8 +43,8 @@ def restore_numpy_aliases(changes: Changes, numpy: Any) -> None:
 
 @patch("numpy", BEFORE_THEANO, FAILURE, until="1.0.3")
 def restore_c_version(changes: Changes, numpy: Any) -> None:
-    """`_get_ndarray_c_version` is put back into `numpy.core.multiarray`. NumPy 1.16.0 left it out."""
-    if version_tuple(numpy.__version__)[:3] == (1, 16, 0):
+    """`_get_ndarray_c_version` is put back into `numpy.core.multiarray`. NumPy 1.16.0 to 1.16.4 lack it."""
+    if version_tuple(numpy.__version__)[:2] == (1, 16):
         function = numpy.core._multiarray_umath._get_ndarray_c_version
         _put_back(changes, numpy.core.multiarray, _get_ndarray_c_version=function)
 

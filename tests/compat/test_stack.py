@@ -63,9 +63,9 @@ def test_hidden_warnings_are_a_note(sandbox):
 
 
 @pytest.mark.theano09
-@pytest.mark.skipif("GPUGUARD_TEST_NUMPY_1_16_0" not in os.environ, reason="needs a folder with that NumPy")
-def test_numpy_1_16_0(sandbox):
-    sandbox.add_to_path("PYTHONPATH", os.environ["GPUGUARD_TEST_NUMPY_1_16_0"])
+@pytest.mark.skipif("GPUGUARD_TEST_NUMPY_1_16" not in os.environ, reason="needs a folder with that NumPy")
+def test_numpy_1_16(sandbox):
+    sandbox.add_to_path("PYTHONPATH", os.environ["GPUGUARD_TEST_NUMPY_1_16"])
     code = "x = T.fscalar()\nprint(np.__version__, theano.function([x], -x)(2))"
     result = sandbox.python(PRELUDE, code, GPUGUARD_PREDICT=1, flags="base_compiledir=cache")
-    assert result.out == "1.16.0 -2.0\n", result
+    assert result.out == "1.16.2 -2.0\n", result
