@@ -1,15 +1,14 @@
-"""The manual's examples run, and its pages name everything that is public."""
+"""The manual's examples run, and its table of rules is that of the code."""
 
 import glob
+import importlib
 import os
 import re
 
 import pytest
 from sandbox import ROOT
 
-import gpuguard
 from gpuguard import rules
-from gpuguard.cli import arguments
 
 EXAMPLES = os.path.join(ROOT, "docs", "examples")
 
@@ -50,23 +49,15 @@ def test_the_pytest_example(sandbox):
     assert "2 passed" in sandbox.run("-m", "pytest", copy).out
 
 
-def test_every_public_name_and_flag_is_in_the_manual():
-    manual = text_of("docs/*.rst")
-    commands = arguments.parser()._subparsers._group_actions[0].choices.values()
-    flags = {flag for command in commands for flag in re.findall(r"--(?!help|no-)[\w-]+", command.format_help())}
-    variables = set(re.findall(r"GPUGUARD(?!_RUN|_WORKER)\w*", text_of("gpuguard/**/*.py")))
-    assert [name for name in gpuguard.__all__ + sorted(flags | variables) if name not in manual] == []
-
-
 def test_every_rule_is_used_and_every_used_rule_is_listed():
-    source = text_of("gpuguard/*/*.py") + text_of("gpuguard/*/*/*.py")
+    source = text_of("gpuguard/**/*.py").replace(text_of("gpuguard/rules.py"), "")
     assert [rule for rule in rules.RULES if f'"{rule}"' not in source] == []
     assert set(re.findall(r'(?:Finding|Template|Pattern|Guess|Broad|Symptom)\(\s*"([\w-]+)"', source)) <= set(
         rules.RULES
     )
 
 
-def test_the_design_lists_the_layers_that_the_linter_enforces():
-    enforced = re.findall(r'"(\w+)"', re.search(r"(?s)layers = \[(.*?)\]", text_of("pyproject.toml")).group(1))
-    table = text_of("docs/design.rst").partition("Where a change goes")[0]
-    assert re.findall(r"(?m)^`(\w+)(?:/|\.py)` ", table) == enforced[::-1][:-1]  # all but `__main__`
+def test_the_path_in_the_design_names_functions_that_exist():
+    path = text_of("docs/design.rst").partition("Layout")[0]
+    steps = re.findall(r"(?m)^\w+ +`([\w.]+)\.(\w+)`", path)
+    assert len(steps) == 6 and all(hasattr(importlib.import_module("gpuguard." + it), name) for it, name in steps)

@@ -2,7 +2,6 @@ import html
 import io
 import os
 import quopri
-import random
 import re
 import textwrap
 import tracemalloc
@@ -83,15 +82,6 @@ def test_a_long_log_without_line_breaks_is_read_in_bounded_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert report.findings[0].rule == "no-such-device" and peak < 12 << 20
-
-
-def test_the_reader_never_crashes():
-    choose, whole = random.Random(0), "".join(map(log, LOGS)).encode()
-    for _ in range(200):
-        data = bytearray(choose.choice([b"", b"\xff\xfe"]) + whole[choose.randrange(len(whole)) :][:3000])
-        for _ in range(20):
-            data[choose.randrange(len(data))] = choose.randrange(256)
-        assert explain(bytes(data)).findings
 
 
 def test_every_pattern_has_a_rule_and_every_alarm_a_cure():

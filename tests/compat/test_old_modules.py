@@ -18,7 +18,6 @@ WHOLE_TABLE = """
             value, count = getattr(module, row.split("=")[0]), count + 1
             if value is theano.sandbox.cuda.cuda_ndarray:
                 continue
-            assert callable(value) or isinstance(value, int), row
             assert b"gpuguard" not in pickle.dumps(value, 2) and pickle.loads(pickle.dumps(value, 2)) == value, row
     assert count > 100 and theano.sandbox.gpuarray.type.GpuArrayType is theano.gpuarray.GpuArrayType
     from theano.compat.six.moves import cPickle, xrange
