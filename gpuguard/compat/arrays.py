@@ -14,13 +14,13 @@ from . import editing
 from .editing import Edits, gpu_patch
 
 # fmt: off
-# Any length of 1 was broadcast, if it came before the other lengths on its axis.
+# Theano broadcasts any length of 1 that comes before the other lengths on its axis.
 _BROADCAST: Edits = [
     (r"size_t dims\[(\w+\+1)\]", r"bool is_known[\1] = {false}; \g<0>", 1),
     (r"dims\[i\] = \(dims\[i\] == 1\) \? (PyGpuArray_DIMS\((\w+)\)\[i\]) : dims\[i\];",
      r"if (!is_known[i] && !broadcasts_\2[i]) is_known[i] = true, dims[i] = \1;", 1),
 ]
-# The first of Theano's branches for a quotient of integers, and what takes their place. `\1` is the result.
+# These match and replace the first branch of Theano's integer division. `\1` is the result, `\2` and `\3` the operands.
 _BY_ZERO = r"(?s)#ifdef KERNEL\s+(\w+) = %s;.*?#endif\s*;"
 _QUOTIENT = r"\1 = 0; }} else if (true) {{ \1 = {0};"
 _TOWARD_0, _REST = r"(0 ? \1 : \2) / \3", r"(0 ? \1 : \2) % \3"
@@ -29,12 +29,37 @@ _FORMULAS: Edits = [
     # `nan("")` makes a maximum a double, and OpenCL lacks it. If neither operand is larger, their sum is a NaN.
     # The branch that is never taken gives the choice the type of its result, which may be wider than both.
     (r'((\w+) = [^;]*?\(\(([^?]+?)\)[<>]=\(([^?]+?)\)\? \(\3\): )nan\(""\)', r"\1(0 ? \2 : (\3) + (\4))", 2),
-    # An integer that was divided by 0 had any value, and the least one overflowed as its sign was taken off.
+    # In Theano, an integer divided by 0 has any value, and the most negative integer overflows as it is negated.
     (_BY_ZERO % r"\((\S+) / (\S+)\)", _QUOTIENT.format(f"{_TOWARD_0} - {_SIGNS_DIFFER}"), 1),
     (_BY_ZERO % r"THEANO_MACRO_MOD\((\S+), (\S+)\)", _QUOTIENT.format(rf"{_REST} + {_SIGNS_DIFFER} * \3"), 1),
-    # Outside their domains, these were infinite. SciPy, which the CPU calls, gives a NaN.
+    # Outside their domains, `erfinv` and `erfcinv` are infinite. SciPy, which the CPU calls, gives a NaN.
     (r"= \(\S+ <= -?\d\) \? erfc?inv[^;]*: (erfc?inv\(\S+\))\);", r"= \1;", 2),
 ]
+_TRIANGLE: Edits = [(r"i < min\(n - roff,n\)", "i + roff < n && m", 1)]  # Theano writes past the array's end
+_TRIANGLE_LAUNCH: Edits = [(r"(dims\[[01]\] = )(.*);", r"\1std::max<ssize_t>(0, \2);", 2)]
+_BACKWARD_SLICE: Edits = [
+    (r"if \(\*stop < \*start &&", r"if (*step < 0 && *stop >= *start) *start = *stop = 0, *step = 1; \g<0>", 1)]
+_RESHAPE: Edits = [
+    (r"new_dims\[i\] == -1", "(ssize_t)new_dims[i] < 0", 1),
+    (r"old_size % new_size != 0", r"(!new_size || \g<0>)", 1),  # a division by 0 kills the process
+]
+_NEIGHBOURS: Edits = [
+    (r"ga_int (tblock|left|z_row|z_idx|ten4_idx)\b", r"ga_ssize \1", 10),
+    (r"nb_batch\*nb_stack|grid_d\*\(a \+ grid_c\*", r"(ga_ssize)\g<0>", 4),
+]
+_NEIGHBOURS_LAUNCH: Edits = [
+    # An image that is smaller than the neighbourhood gives no rows.
+    (r"1\+\(\(\((PyGpuArray_DIMS\(\w+\))\)(\[\d\])-([cd])\)/(step_.)\)", r"\1\2 < \3 ? 0 : \g<0>", 4),
+    (r"const int z_dim0 =", "const size_t z_dim0 = (size_t)", 1),
+    (r"int nb_block;", "size_t nb_block;", 1),
+    (r"32\*1024,nb_block", r"(size_t)\g<0>", 1),
+    (r"err = (?=GpuKernel_call)", "err = !nb_block ? 0 : ", 1),
+]
+_NOT_NEGATIVE = """
+    PyArrayObject **lengths[] = {$host_inputs};
+    for (size_t i = 0; i < %s; i++)
+        if (require(integer_at(*lengths[i], 0) >= 0, "negative dimensions are not allowed")) $fail
+    $theanos"""
 # fmt: on
 
 
@@ -43,8 +68,8 @@ def agree_on_elementwise(changes: Changes, op_class: Any) -> None:
     """An element-wise op broadcasts only the axes that are declared so, and agrees with the CPU on extreme values.
     Theano also broadcasts a length of 1 in an earlier operand, rounds 64-bit maxima, and overflows in quotients."""
 
-    def formula(theanos: Callable[..., Tuple[str, str]], op: Op, node: Apply) -> Tuple[str, str]:
-        support, statements = theanos(op, node)
+    def formula(original: Callable[..., Tuple[str, str]], op: Op, node: Apply) -> Tuple[str, str]:
+        support, statements = original(op, node)
         return support, editing.edited(_FORMULAS, statements)
 
     scalar, gpu = sys.modules["theano.scalar"], sys.modules[op_class.__module__]
@@ -71,16 +96,16 @@ def widen_offsets(changes: Changes, backend: Any) -> None:
 
     def widen_new_contexts(*unused: Any) -> None:
         for device in set(devices.contexts()) - set(widened):
-            ctypes.CDLL(_library()).widen_offsets(ctypes.c_void_p(devices.contexts()[device].ptr))
+            ctypes.CDLL(_hook_library()).widen_offsets(ctypes.c_void_p(devices.contexts()[device].ptr))
             widened.append(device)
 
-    if not patches.is_own_compile():  # a prediction only tries whether each patch fits
+    if not patches.is_own_compile():  # a prediction only checks that each patch applies
         widen_new_contexts()
         changes.wrap(backend, "init_dev", lambda start, *args, **kwargs: widen_new_contexts(start(*args, **kwargs)))
 
 
-def _library() -> str:
-    """Build the hook once, into Theano's cache. It is C++, since a Python callback would swallow a Ctrl-C."""
+def _hook_library() -> str:
+    """Build the hook into Theano's cache, and return its path. It is C++, since Python would swallow a Ctrl-C."""
     theano, code = sys.modules["theano"], editing.own_file("wide_offsets.cc")
     name = "wide_offsets_" + editing.digest(code)[:16]
     path = os.path.join(theano.config.compiledir, name + ".so")
@@ -94,39 +119,6 @@ def _library() -> str:
             finally:
                 shutil.rmtree(folder)
     return path
-
-
-# fmt: off
-# fmt: on
-
-
-# fmt: off
-_TRIANGLE: Edits = [(r"i < min\(n - roff,n\)", "i + roff < n && m", 1)]  # it wrote past the array's end
-_BACKWARD_SLICE: Edits = [
-    (r"if \(\*stop < \*start &&", r"if (*step < 0 && *stop >= *start) *start = *stop = 0, *step = 1; \g<0>", 1)]
-_TRIANGLE_LAUNCH: Edits = [(r"(dims\[[01]\] = )(.*);", r"\1std::max<ssize_t>(0, \2);", 2)]
-_RESHAPE: Edits = [
-    (r"new_dims\[i\] == -1", "(ssize_t)new_dims[i] < 0", 1),
-    (r"old_size % new_size != 0", r"(!new_size || \g<0>)", 1),  # the division by 0 killed the process
-]
-_NEIGHBOURS: Edits = [
-    (r"ga_int (tblock|left|z_row|z_idx|ten4_idx)\b", r"ga_ssize \1", 10),
-    (r"nb_batch\*nb_stack|grid_d\*\(a \+ grid_c\*", r"(ga_ssize)\g<0>", 4),
-]
-_NEIGHBOURS_LAUNCH: Edits = [
-    # An image that is smaller than a patch has none.
-    (r"1\+\(\(\((PyGpuArray_DIMS\(\w+\))\)(\[\d\])-([cd])\)/(step_.)\)", r"\1\2 < \3 ? 0 : \g<0>", 4),
-    (r"const int z_dim0 =", "const size_t z_dim0 = (size_t)", 1),
-    (r"int nb_block;", "size_t nb_block;", 1),
-    (r"32\*1024,nb_block", r"(size_t)\g<0>", 1),
-    (r"err = (?=GpuKernel_call)", "err = !nb_block ? 0 : ", 1),
-]
-_NOT_NEGATIVE = """
-    PyArrayObject **lengths[] = {$host_inputs};
-    for (size_t i = 0; i < %s; i++)
-        if (require(integer_at(*lengths[i], 0) >= 0, "negative dimensions are not allowed")) $fail
-    $theanos"""
-# fmt: on
 
 
 @gpu_patch("basic_ops:GpuTri", since="1.0.4")

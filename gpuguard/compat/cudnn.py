@@ -18,16 +18,16 @@ from ..support.patches import FAILURE, SLOWNESS, Changes, patch
 from . import editing
 from .editing import Edits, gpu_patch
 
-_MOST_WORKSPACE = 1 << 30
-# Under `time_once`. Timing every shape would take longer than it saves where each batch has its own length.
+_MAX_WORKSPACE_BYTES = 1 << 30
+# `time_once` times only this many shapes. Where each batch has its own length, more would cost more than they save.
 _SHAPES_TO_TIME = 3
 # By op: its option, cuDNN's two spellings of its direction, and Theano's names for its two operands and its result.
-_OPS = {
+_CONVOLUTIONS = {
     "GpuDnnConv": ("algo_fwd", "Forward", "Fwd", ("input", "kerns", "output")),
     "GpuDnnConvGradI": ("algo_bwd_data", "BackwardData", "BwdData", ("kerns", "output", "input")),
     "GpuDnnConvGradW": ("algo_bwd_filter", "BackwardFilter", "BwdFilter", ("input", "output", "kerns")),
 }
-_EDITS = [
+_CHOOSE_ALGORITHM: Edits = [
     (r"size_t maxfree = c_get_largest_free_block_size\(c\);", "", 1),
     (
         r"(?s)if \(params->choose_time\) \{\s+int count;.*?(?=#ifdef DEBUG_TIMING\s+total_selection_time)",
@@ -39,7 +39,7 @@ _EDITS = [
     (r"mathtype = CUDNN_DEFAULT_MATH;", "mathtype = math_for($operand);", 1),
 ]
 
-_why_not: List[str] = []  # once a build was tried: the reason that it failed, or ""
+_build_failure: List[str] = []  # empty until a build is tried, then the reason that it failed, or ""
 
 
 @gpu_patch("dnn:GpuDnnPoolGrad,GpuDnnConv,GpuDnnConvGradI,GpuDnnConvGradW", FAILURE)
@@ -47,51 +47,22 @@ def build_convolutions(changes: Changes, pooling_gradient: Any, *convolutions: A
     """cuDNN's convolutions are built for cuDNN 8 or newer, and choose fast algorithms. cuDNN 8 removed functions that
     Theano calls."""
     if cudnn.lacks_convolutions(cudnn.loaded()):
-        changes.wrap(pooling_gradient, "__init__", _pool_in_order)
+        changes.wrap(pooling_gradient, "__init__", _pool_deterministically)
         for op, file in zip(convolutions, ("dnn_fwd.c", "dnn_gi.c", "dnn_gw.c")):
-            editing.count_matches(_EDITS, editing.theanos_file(file))
+            editing.count_matches(_CHOOSE_ALGORITHM, editing.theanos_file(file))
             changes.wrap(op, "__init__", functools.partial(_initialise, op.__name__))
             changes.wrap(op, "__setstate__", _unpickle)
 
 
-@gpu_patch("dnn", FAILURE, since="0.9")
-def fall_back_to_cublas(changes: Changes, dnn: Any) -> None:
-    """Convolutions that do not build against this cuDNN use cuBLAS, with a warning. Theano's compile would fail."""
-    for name in dir(dnn) if cudnn.lacks_convolutions(cudnn.loaded()) else ():
-        if re.match(r"local_abstractconv(3d|_g[wi])?_cudnn(_alt)?$", name):
-            changes.set(
-                getattr(dnn, name), "transform", functools.partial(_if_they_build, getattr(dnn, name).transform)
-            )
-
-
-def _warn_of_cublas(options: settings.Settings, report: Report) -> None:
-    if not any(_why_not) or not any(op.startswith("GpuCorr") for op in report.gpu_ops):
-        return
-    message = "convolutions use cuBLAS, which makes a network from twice to some fifty times slower than cuDNN does"
-    why = f"they do not build against {cudnn.in_words(cudnn.loaded())}, even repaired: {_why_not[0]}"
-    finding = Finding("cudnn-convolution", WARNING, message, why, "install a whole cuDNN 8 or 9, as `make gpu` does")
-    report.findings += enforcement.unaccepted([finding], options)
-
-
-extras.listen(extras.JUDGED, _warn_of_cublas)
-
-
-@patch("theano:config.dnn.conv", "while a repaired convolution is made", SLOWNESS, "1.0")
-def time_algorithms(changes: Changes, flags: Any, option: str) -> None:
-    """Unless you have set any `dnn.conv.algo_*`, cuDNN's algorithms are timed. Theano's default is a slow one."""
-    # All three or none: whoever sets two of them for identical runs does not want the third timed.
-    if all(it.is_default and it.val == it.default for it in (vars(type(flags))[row[0]] for row in _OPS.values())):
-        changes.set_flag(flags, option, "time_once")
-
-
 def _initialise(name: str, initialise: Callable[..., None], op: Op, *args: Any, **kwargs: Any) -> None:
-    option, long, short, (first, second, result) = _OPS[name]
+    """Initialise a convolution, then repair the C code that it has loaded."""
+    option, long, short, (first, second, result) = _CONVOLUTIONS[name]
     with Changes() as changes:
         time_algorithms.apply(changes, option=option)
         initialise(op, *args, **kwargs)
 
     sections, roles = op.code_sections, {first: "first", second: "second", result: "result"}
-    code = editing.edited(_EDITS, sections["support_code_struct"])
+    code = editing.edited(_CHOOSE_ALGORITHM, sections["support_code_struct"])
     members = editing.own_file("choose_algorithm.cc").partition("\n\n")[2]
     sections["support_code_struct"] = string.Template(members + code).safe_substitute(
         long=long,
@@ -107,7 +78,7 @@ def _initialise(name: str, initialise: Callable[..., None], op: Op, *args: Any, 
         arrays=f"{first}, {second}, *{result}",
         tf32=int(settings.current().tf32),
         deterministic=int(_is_deterministic()),
-        most_bytes=_MOST_WORKSPACE,
+        most_bytes=_MAX_WORKSPACE_BYTES,
         shapes_to_time=_SHAPES_TO_TIME,
     )
     sections["support_code"] += "\n#include <algorithm>\n#include <dlfcn.h>\n#include <time.h>\n"
@@ -116,7 +87,7 @@ def _initialise(name: str, initialise: Callable[..., None], op: Op, *args: Any, 
 
 
 def _unpickle(set_state: Callable[..., None], op: Op, state: Any) -> None:
-    """It brings the C code of the process that saved it."""
+    """Initialise an unpickled op again, since it carries the C code of the process that saved it."""
     set_state(op, state)
     op.__init__(**{name: getattr(op, name) for name in op.__props__})
 
@@ -125,20 +96,28 @@ def _is_deterministic() -> bool:
     return getattr(sys.modules["theano"].config, "deterministic", "") == "more"
 
 
-def _pool_in_order(initialise: Callable[..., None], op: Op, mode: str = "max") -> None:
-    """Where windows overlap, the usual gradient adds in no fixed order."""
+def _pool_deterministically(initialise: Callable[..., None], op: Op, mode: str = "max") -> None:
+    """Honour `deterministic=more`. Where windows overlap, the usual gradient adds in no fixed order."""
     initialise(op, "max_deterministic" if mode == "max" and _is_deterministic() else mode)
 
 
-def _if_they_build(transform: Callable[[Any], Any], node: Apply) -> Any:
-    """Without the cuDNN passes, Theano's next choice is cuBLAS. A prediction builds nothing."""
-    if not _why_not and not patches.is_own_compile() and type(node.op).__name__.startswith("AbstractConv"):
-        _why_not.append(_try_to_build())
-    return None if any(_why_not) else transform(node)
+@gpu_patch("dnn", FAILURE, since="0.9")
+def fall_back_to_cublas(changes: Changes, dnn: Any) -> None:
+    """Convolutions that do not build against this cuDNN use cuBLAS, with a warning. Theano's compile would fail."""
+    for name in dir(dnn) if cudnn.lacks_convolutions(cudnn.loaded()) else ():
+        if re.match(r"local_abstractconv(3d|_g[wi])?_cudnn(_alt)?$", name):
+            changes.wrap(getattr(dnn, name), "transform", _unless_build_fails)
+
+
+def _unless_build_fails(transform: Callable[[Apply], Any], node: Apply) -> Any:
+    """Run a cuDNN pass only if convolutions build, so that Theano falls back to cuBLAS. A prediction builds none."""
+    if not _build_failure and not patches.is_own_compile() and type(node.op).__name__.startswith("AbstractConv"):
+        _build_failure.append(_try_to_build())
+    return None if any(_build_failure) else transform(node)
 
 
 def _try_to_build() -> str:
-    """The modules stay in the cache, and serve the program's own convolutions."""
+    """Build the three convolutions into the cache, where the program finds them. Return why that failed, or ""."""
     theano = sys.modules["theano"]
     backend = theano.gpuarray
     settings.enter_block({"level": "raise"})
@@ -147,7 +126,7 @@ def _try_to_build() -> str:
             kind = backend.GpuArrayType("float32", [False] * 4, list(backend.type.list_contexts())[0])
             description = backend.dnn.GpuDnnConvDesc("valid")(theano.tensor.lvector()).type()
             inputs = [kind(), kind(), kind(), description, theano.scalar.float32(), theano.scalar.float32()]
-            outputs = [theano.Out(getattr(backend.dnn, name)()(*inputs), borrow=True) for name in _OPS]
+            outputs = [theano.Out(getattr(backend.dnn, name)()(*inputs), borrow=True) for name in _CONVOLUTIONS]
             theano.function(inputs, outputs, theano.Mode("cvm", None), profile=False)
     except GpuGuardError as error:
         return error.report.findings[0].why
@@ -158,17 +137,38 @@ def _try_to_build() -> str:
     return ""
 
 
+def _warn_of_cublas(options: settings.Settings, report: Report) -> None:
+    if not any(_build_failure) or not any(op.startswith("GpuCorr") for op in report.gpu_ops):
+        return
+    message = "convolutions use cuBLAS, which makes a network from twice to some fifty times slower than cuDNN does"
+    why = f"they do not build against {cudnn.in_words(cudnn.loaded())}, even repaired: {_build_failure[0]}"
+    finding = Finding("cudnn-convolution", WARNING, message, why, "install a whole cuDNN 8 or 9, as `make gpu` does")
+    report.findings += enforcement.unaccepted([finding], options)
+
+
+extras.listen(extras.JUDGED, _warn_of_cublas)
+
+
+@patch("theano:config.dnn.conv", "while a repaired convolution is made", SLOWNESS, "1.0")
+def time_algorithms(changes: Changes, flags: Any, option: str) -> None:
+    """Unless you have set any `dnn.conv.algo_*`, cuDNN's algorithms are timed. Theano's default is a slow one."""
+    # All three or none: whoever sets two of them for identical runs does not want the third timed.
+    declared = [vars(type(flags))[row[0]] for row in _CONVOLUTIONS.values()]
+    if all(flag.is_default and flag.val == flag.default for flag in declared):
+        changes.set_flag(flags, option, "time_once")
+
+
 _ANY_NUMBER = "-1"
-# For each op: its signature, the inputs that have a row for each image, and the most images in one piece.
-_SPLITTABLE = [
-    ("x -> z", "&$x", _ANY_NUMBER),
-    ("top x -> z", "&$top, &$x", _ANY_NUMBER),
-    ("x -> z", "&$x", "65535"),
-    ("x pooled top -> z", "&$x, &$pooled, &$top", "65535"),
-    ("x -> z", "&$x", "65535"),
-    ("x filters c -> z", "&$x, &$c", _ANY_NUMBER),
-    ("filters top c -> z", "&$top, &$c", _ANY_NUMBER),
-]
+# By op: its signature, the inputs that have a row for each image, and the most images in one piece.
+_SPLITTABLE = {
+    "GpuDnnSoftmax": ("x -> z", "&$x", _ANY_NUMBER),
+    "GpuDnnSoftmaxGrad": ("top x -> z", "&$top, &$x", _ANY_NUMBER),
+    "GpuDnnPool": ("x -> z", "&$x", "65535"),
+    "GpuDnnPoolGrad": ("x pooled top -> z", "&$x, &$pooled, &$top", "65535"),
+    "GpuDnnBatchNormInference": ("x -> z", "&$x", "65535"),
+    "GpuDnnConv": ("x filters c -> z", "&$x, &$c", _ANY_NUMBER),
+    "GpuDnnConvGradI": ("filters top c -> z", "&$top, &$c", _ANY_NUMBER),
+}
 _IN_PIECES = "for (Pieces pieces(%s, &$z, %s); pieces.next();) $theanos if (PyErr_Occurred()) $fail"
 # Theano cuts lengths and strides down to an `int`.
 _TOO_LARGE: Edits = [
@@ -191,7 +191,8 @@ _TOO_LARGE: Edits = [
 )
 def split_large_batches(changes: Changes, *ops: Any) -> None:
     """cuDNN is given a large batch in pieces. It refuses the whole, or Theano cuts its lengths down to 32 bits."""
-    for op, (signature, batched, most) in zip(ops, _SPLITTABLE):
+    for op in ops:
+        signature, batched, most = _SPLITTABLE[op.__name__]
         editing.edit(changes, op, "c_support_code", _TOO_LARGE, "dnn_base.c")
         editing.enclose(changes, op, signature, _IN_PIECES % (most, batched))
 

@@ -18,12 +18,12 @@ from ..support.files import source_path, text_of
 from ..support.patches import GPU_OR_MOCK, GPU_STARTED, WRONG_NUMBER, Changes, Patch, patch
 from ..support.python2 import utf8
 
-Edits = List[Tuple[str, str, int]]  # each a pattern, what replaces it, and how often Theano's source has it
+Edits = List[Tuple[str, str, int]]  # (pattern, replacement, number of matches in Theano's source)
 BEFORE, AFTER = -1, 10  # positions relative to Theano's own GPU passes
 
 
 class EditMissed(Exception):
-    pass
+    """Theano's C code is not what an edit expects."""
 
 
 def gpu_patch(targets: str, kind: str = WRONG_NUMBER, since: str = "1.0", ops: str = "") -> Callable[..., Patch]:
@@ -32,12 +32,12 @@ def gpu_patch(targets: str, kind: str = WRONG_NUMBER, since: str = "1.0", ops: s
 
 
 def rewrite(ops: str, position: int, kind: str = WRONG_NUMBER, since: str = "1.0") -> Callable[..., Patch]:
-    """Declare a pass that is offered each node of these ops once, and may return what replaces its outputs."""
+    """Declare an optimiser pass. The function is given each node of these ops once, and may return new outputs."""
     names = set(ops.split())
 
     def declare(replace_node: Callable[[Apply], Any]) -> Patch:
         def transform(node: Apply) -> Any:
-            return replace_node(node) if names.intersection(it.__name__ for it in type(node.op).__mro__) else None
+            return replace_node(node) if names.intersection(cls.__name__ for cls in type(node.op).__mro__) else None
 
         @functools.wraps(replace_node)
         def add(changes: Changes, database: Any) -> None:
@@ -51,7 +51,7 @@ def rewrite(ops: str, position: int, kind: str = WRONG_NUMBER, since: str = "1.0
 
 
 def edit(changes: Changes, op_class: Any, method: str, edits: Edits, file: str = "") -> None:
-    """Edit the C code or the kernels that a method returns. Its source is in the method, or in Theano's `file`."""
+    """Edit the C code or kernels that a method returns, once the edits match its source or Theano's `file`."""
     count_matches(edits, theanos_file(file) if file else strings_in(getattr(op_class, method)))
     changes.wrap(op_class, method, lambda original, *arguments: edited(edits, original(*arguments)))
     add_version(changes, op_class, repr(edits))
@@ -70,7 +70,7 @@ def edited(edits: Edits, code: Any) -> Any:
     if isinstance(code, list):
         return [edited(edits, each) for each in code]
     if hasattr(code, "code"):
-        kernel = copy.copy(code)  # some ops keep theirs
+        kernel = copy.copy(code)  # some ops cache their kernels
         kernel.code = edited(edits, kernel.code)
         return kernel
     return functools.reduce(lambda text, each: re.sub(each[0], each[1], text), edits, code)
@@ -96,22 +96,22 @@ def own_file(name: str) -> str:
 
 
 def enclose(changes: Changes, op_class: Any, signature: str, template: str) -> None:
-    """Put a template around the code of the op's call, which it names `$theanos`.
+    """Wrap the op's `c_code` in a template, where `$theanos` stands for Theano's own code.
 
     A signature such as `x y -> z` names the first inputs and outputs, and `$x_type` is then the C type of an item.
-    `$gpu_inputs`, `$host_inputs` and `$outputs` list addresses. `$fail` leaves with the exception that is set.
+    `$gpu_inputs`, `$host_inputs` and `$outputs` list addresses. `$fail` raises the exception that is set.
     """
     input_names, output_names = [each.split() for each in signature.split("->")]
 
-    def c_code(theanos: Callable[..., str], op: Op, node: Apply, tag: str, inputs: Any, outputs: Any, sub: Any) -> str:
-        fields: Dict[str, str] = dict(sub, theanos="{" + theanos(op, node, tag, inputs, outputs, sub) + "}")
+    def c_code(original: Callable[..., str], op: Op, node: Apply, tag: str, inputs: Any, outputs: Any, sub: Any) -> str:
+        fields: Dict[str, str] = dict(sub, theanos="{" + original(op, node, tag, inputs, outputs, sub) + "}")
         fields.update(list(zip(input_names, inputs)) + list(zip(output_names, outputs)))
         fields.update((each + "_type", "npy_" + x.dtype) for each, x in zip(input_names, node.inputs))
         on_gpu = [each for each, x in zip(inputs, node.inputs) if hasattr(x.type, "context_name")]
         on_host = [each for each in inputs if each not in on_gpu]
         for field, names in (("gpu_inputs", on_gpu), ("host_inputs", on_host), ("outputs", outputs)):
             fields[field] = ", ".join("&" + each for each in names)
-        return "{" + string.Template(template).substitute(fields) + "}"  # a failure's jump may cross no declaration
+        return "{" + string.Template(template).substitute(fields) + "}"  # `goto` may not cross a declaration
 
     changes.wrap(op_class, "c_code", c_code)
     add_version(changes, op_class, signature + template)
@@ -122,9 +122,9 @@ def add_support(changes: Changes, op_class: Any, *files: str) -> None:
     """Put files ahead of the op's own support code. Each is an item of a list, so that ops of one module share it."""
     pieces = [own_file(each) for each in files]
 
-    def c_support_code(theanos: Callable[[Op], Any], op: Op) -> List[str]:
+    def c_support_code(original: Callable[[Op], Any], op: Op) -> List[str]:
         try:
-            rest = theanos(op)
+            rest = original(op)
         except sys.modules["theano.gof.utils"].MethodNotDefined:
             rest = []
         return pieces + (rest if isinstance(rest, list) else [rest])
@@ -134,12 +134,12 @@ def add_support(changes: Changes, op_class: Any, *files: str) -> None:
 
 
 def replace(changes: Changes, op_class: Any, **methods: Callable[..., Any]) -> None:
-    """Give the op its own `gpu_kernels` and `c_code`, and any other methods."""
+    """Replace the op's `gpu_kernels` and `c_code`, and any other methods."""
 
-    def version(theanos: Callable[[Op, Apply], Any], op: Op, node: Apply) -> Any:
+    def version(original: Callable[[Op, Apply], Any], op: Op, node: Apply) -> Any:
         names = {"fail": "", "params": ""}
         code = methods["c_code"](op, node, "", [""] * len(node.inputs), [""] * len(node.outputs), names)
-        return theanos(op, node), digest(code + "".join(each.code for each in op.gpu_kernels(node, "")))
+        return original(op, node), digest(code + "".join(each.code for each in op.gpu_kernels(node, "")))
 
     for method, function in methods.items():
         changes.set(op_class, method, function)
@@ -148,9 +148,9 @@ def replace(changes: Changes, op_class: Any, **methods: Callable[..., Any]) -> N
 
 def kernel(name: str, tag: str, parameters: List[Any], dtypes: List[str], **fields: Any) -> Any:
     """Make one of Theano's `Kernel` objects from the template `name.cu`. The op's C code knows it as `name_tag`."""
-    kind = sys.modules["theano.gpuarray.basic_ops"].Kernel
+    Kernel = sys.modules["theano.gpuarray.basic_ops"].Kernel
     code, variable = string.Template(own_file(name + ".cu")).substitute(fields), f"{name}_{tag}"
-    return kind(code, parameters, name, kind.get_flags(*dtypes), codevar="code_of_" + variable, objvar=variable)
+    return Kernel(code, parameters, name, Kernel.get_flags(*dtypes), codevar="code_of_" + variable, objvar=variable)
 
 
 def scalar_statement(scalar_op: Op, dtype: str, *operands: str) -> str:
@@ -163,9 +163,9 @@ def add_version(changes: Changes, op_class: Any, new_code: str) -> None:
     """Make the op's key in the compile cache depend on this code."""
     added = digest(new_code)
 
-    def version(version_of: Callable[[Op, Apply], Any], op: Op, node: Apply) -> Any:
-        theanos = version_of(op, node)
-        return theanos and (theanos, added)  # with no version, an op's module is never reused
+    def version(original: Callable[[Op, Apply], Any], op: Op, node: Apply) -> Any:
+        old = original(op, node)
+        return old and (old, added)  # with no version, an op's module is never reused
 
     changes.wrap(op_class, "c_code_cache_version_apply", version)
 

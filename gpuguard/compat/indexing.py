@@ -1,4 +1,7 @@
-"""Repairs that make indexing by arrays, updates of rows and diagonals agree with NumPy."""
+"""Repairs that make indexing by arrays, updates of rows and diagonals agree with NumPy.
+
+A pick is the part of an array that one position in the index arrays selects.
+"""
 
 import sys
 from typing import Any, Callable, Dict, List, Tuple
@@ -9,7 +12,7 @@ from ..support.python2 import utf8
 from . import editing
 from .editing import gpu_patch
 
-Axes = List[Tuple[int, int]]  # each a length and a stride
+Axes = List[Tuple[int, int]]  # the length and the stride of each axis
 
 # `layout` holds the lengths of the axes that are taken whole, their strides, and then where each pick starts.
 _GATHER = """#include "cluda.h"
@@ -25,8 +28,6 @@ KERNEL void gather(GLOBAL_MEM ITEM *result, ga_size size, GLOBAL_MEM const char 
   }
 }"""
 _ITEMS = {1: "ga_ubyte", 2: "ga_ushort", 4: "ga_uint", 8: "ga_ulong"}
-_OR = "a = a || b"  # the sum of booleans, where Theano's would store a 2
-_BOOLEAN_SUM = [(r"a \+= b", _OR, 1)]
 
 _kernels: Dict[Tuple[Any, Any], Any] = {}
 
@@ -38,40 +39,6 @@ def check_array_indices(changes: Changes, pick: Any, update: Any) -> None:
     changes.set(update, "perform", _update)
 
 
-@gpu_patch("subtensor:GpuExtractDiag,GpuAllocDiag", FAILURE)
-def allow_empty_diagonals(changes: Changes, extract: Any, alloc: Any) -> None:
-    """A diagonal may be empty, or lie past the edge. Theano refuses it."""
-    changes.set(extract, "perform", _take_diagonal)
-    changes.wrap(alloc, "perform", _make_diagonal)
-
-
-@gpu_patch("subtensor subtensor:GpuIncSubtensor,GpuAdvancedIncSubtensor1")
-def add_booleans(changes: Changes, module: Any, *ops: Any) -> None:
-    """`inc_subtensor` of booleans is their `or`. Theano stores a 2."""
-    changes.wrap(module, "get_iadd", _get_addition)
-    for op in ops:
-        editing.count_matches(_BOOLEAN_SUM, editing.strings_in(op.c_init_code_struct))
-        changes.wrap(op, "c_init_code_struct", _build_addition)
-        editing.add_version(changes, op, _OR)
-
-
-def _get_addition(get_iadd: Callable[..., Any], x: Any, y: Any) -> Any:
-    return _or_in_place(x.type.context, y.dtype) if x.dtype == "bool" else get_iadd(x, y)
-
-
-def _or_in_place(context: Any, dtype: str) -> Any:
-    if (context, dtype) not in _kernels:
-        elemwise = sys.modules["pygpu.elemwise"]
-        operands = [elemwise.arg("a", "bool", read=True, write=True), elemwise.arg("b", dtype, read=True)]
-        _kernels[context, dtype] = elemwise.GpuElemwise(context, _OR, operands, convert_f16=True)
-    return _kernels[context, dtype]
-
-
-def _build_addition(code_of: Callable[..., str], op: Op, node: Apply, *rest: Any) -> str:
-    code = code_of(op, node, *rest)
-    return editing.edited(_BOOLEAN_SUM, code) if node.inputs[0].dtype == "bool" else code
-
-
 def _pick(op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
     starts, whole, order = _locate(inputs[0], inputs[1:])
     result = _gather(inputs[0], starts, whole)
@@ -79,7 +46,7 @@ def _pick(op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
 
 
 def _update(op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
-    """Like Theano's own, it launches a kernel for each pick, so repeated indices are taken in turn."""
+    """Set or increment the picks, with one launch for each as in Theano, so that repeated indices apply in turn."""
     import numpy
 
     gpu, x = sys.modules["pygpu.gpuarray"], inputs[0].copy()
@@ -96,34 +63,6 @@ def _update(op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
         else:
             add(target, values[pick].reshape(target.shape))
     outputs[0][0] = x
-
-
-def _update_rows(
-    perform: Callable[..., None], op: Op, node: Apply, inputs: List[Any], outputs: Any, *rest: Any
-) -> None:
-    """Theano's loop checks nothing if it has no rows, and too much if they are empty."""
-    x, _, rows = inputs
-    return perform(op, node, inputs, outputs, *rest) if x.size and len(rows) else _update(op, node, inputs, outputs)
-
-
-def _make_diagonal(perform: Callable[..., None], op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
-    (x,) = inputs
-    if x.size or x.ndim > 1:
-        return perform(op, node, inputs, outputs)
-    outputs[0][0] = sys.modules["pygpu"].zeros((abs(op.offset),) * 2, x.dtype, context=x.context)
-
-
-def _take_diagonal(op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
-    (x,), row, column = inputs, max(0, -op.offset), max(0, op.offset)
-    axes = [op.axis1 % x.ndim, op.axis2 % x.ndim]
-    x = x.transpose([axis for axis in range(x.ndim) if axis not in axes] + axes)
-    length = max(0, min(x.shape[-2] - row, x.shape[-1] - column))
-    if length and x.size:
-        diagonal = x[..., row : row + length, column]
-        diagonal.strides = x.strides[:-2] + (x.strides[-2] + x.strides[-1],)
-        outputs[0][0] = diagonal if op.view else diagonal.copy()
-    else:
-        outputs[0][0] = sys.modules["pygpu"].empty(x.shape[:-2] + (length,), x.dtype, context=x.context)
 
 
 def _locate(x: GpuArray, indices: List[Any]) -> Tuple[Any, Axes, List[int]]:
@@ -152,14 +91,11 @@ def _locate(x: GpuArray, indices: List[Any]) -> Tuple[Any, Axes, List[int]]:
     for index, axis in arrays:
         if index.dtype != "bool" and not (is_empty and index.ndim):  # NumPy checks no array for an empty result
             _check_bounds(index, x.shape[axis], axis)
-    # The picks' axes stand where the indices stood, unless a slice parts those.
+    # The picks' axes stand where the indices stood, unless a slice separates those.
     count, before = numpy.ndim(starts), picks_at[0] if len(set(picks_at)) == 1 else 0
     order = list(range(count + len(whole)))
-    return (
-        numpy.asarray(start + starts, "int64"),
-        whole,
-        order[count:][:before] + order[:count] + order[count:][before:],
-    )
+    order = order[count:][:before] + order[:count] + order[count:][before:]
+    return numpy.asarray(start + starts, "int64"), whole, order
 
 
 def _axes_taken(index: Any) -> int:
@@ -167,7 +103,7 @@ def _axes_taken(index: Any) -> int:
 
 
 def _positions(index: Any, shape: Tuple[int, ...], axis: int) -> List[Any]:
-    """Counted from the start, for each axis that this index takes."""
+    """Convert an index to an array of non-negative positions for each axis that it takes."""
     if index.dtype == "bool":
         if index.shape != shape[axis : axis + index.ndim]:
             raise IndexError(f"a boolean index of shape {index.shape} does not match axis {axis} on of shape {shape}")
@@ -181,7 +117,7 @@ def _check_bounds(index: Any, length: int, axis: int) -> None:
             raise IndexError(f"index {extreme} is out of bounds for axis {axis} with size {length}")
 
 
-def _gather(x: GpuArray, starts: Any, whole: Axes) -> Any:
+def _gather(x: GpuArray, starts: Any, whole: Axes) -> GpuArray:
     import numpy
 
     gpu = sys.modules["pygpu.gpuarray"]
@@ -196,6 +132,63 @@ def _gather(x: GpuArray, starts: Any, whole: Axes) -> Any:
         layout = gpu.array(numpy.append(numpy.array(lengths + strides, "int64"), starts), context=x.context)
         _kernels[key](result, result.size, x, layout, len(whole), n=result.size)
     return result
+
+
+@gpu_patch("subtensor:GpuExtractDiag,GpuAllocDiag", FAILURE)
+def allow_empty_diagonals(changes: Changes, extract: Any, alloc: Any) -> None:
+    """A diagonal may be empty, or lie past the edge. Theano refuses it."""
+    changes.set(extract, "perform", _take_diagonal)
+    changes.wrap(alloc, "perform", _make_diagonal)
+
+
+def _make_diagonal(perform: Callable[..., None], op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
+    (x,) = inputs
+    if x.size or x.ndim > 1:
+        return perform(op, node, inputs, outputs)
+    outputs[0][0] = sys.modules["pygpu"].zeros((abs(op.offset),) * 2, x.dtype, context=x.context)
+
+
+def _take_diagonal(op: Op, node: Apply, inputs: List[Any], outputs: List[Any]) -> None:
+    (x,), row, column = inputs, max(0, -op.offset), max(0, op.offset)
+    axes = [op.axis1 % x.ndim, op.axis2 % x.ndim]
+    x = x.transpose([axis for axis in range(x.ndim) if axis not in axes] + axes)
+    length = max(0, min(x.shape[-2] - row, x.shape[-1] - column))
+    if length and x.size:
+        diagonal = x[..., row : row + length, column]
+        diagonal.strides = x.strides[:-2] + (x.strides[-2] + x.strides[-1],)
+        outputs[0][0] = diagonal if op.view else diagonal.copy()
+    else:
+        outputs[0][0] = sys.modules["pygpu"].empty(x.shape[:-2] + (length,), x.dtype, context=x.context)
+
+
+_OR = "a = a || b"  # the sum of booleans, where Theano's would store a 2
+_BOOLEAN_SUM = [(r"a \+= b", _OR, 1)]
+
+
+@gpu_patch("subtensor subtensor:GpuIncSubtensor,GpuAdvancedIncSubtensor1")
+def add_booleans(changes: Changes, module: Any, *ops: Any) -> None:
+    """`inc_subtensor` of booleans is their `or`. Theano stores a 2."""
+    changes.wrap(module, "get_iadd", _get_addition)
+    for op in ops:
+        editing.count_matches(_BOOLEAN_SUM, editing.strings_in(op.c_init_code_struct))
+        changes.wrap(op, "c_init_code_struct", _build_addition)
+        editing.add_version(changes, op, _OR)
+
+
+def _get_addition(get_iadd: Callable[..., Any], x: Tensor, y: Tensor) -> Any:
+    """Return the kernel for `x += y`, which for booleans is an `or`."""
+    if x.dtype != "bool":
+        return get_iadd(x, y)
+    key, elemwise = (x.type.context, y.dtype), sys.modules["pygpu.elemwise"]
+    if key not in _kernels:
+        operands = [elemwise.arg("a", "bool", read=True, write=True), elemwise.arg("b", y.dtype, read=True)]
+        _kernels[key] = elemwise.GpuElemwise(x.type.context, _OR, operands, convert_f16=True)
+    return _kernels[key]
+
+
+def _build_addition(code_of: Callable[..., str], op: Op, node: Apply, *rest: Any) -> str:
+    code = code_of(op, node, *rest)
+    return editing.edited(_BOOLEAN_SUM, code) if node.inputs[0].dtype == "bool" else code
 
 
 # The letter by which libgpuarray names each dtype's atomic operations.
@@ -222,18 +215,6 @@ def check_row_updates(changes: Changes, at_once: Any, in_a_loop: Any) -> None:
     changes.wrap(in_a_loop, "perform", _update_rows)
 
 
-@patch("theano.gpuarray.subtensor:GpuAdvancedIncSubtensor1_dev20,GpuAdvancedIncSubtensor1", GPU_OR_MOCK, FAILURE, "0.9")
-def update_small_integers_in_a_loop(changes: Changes, at_once: Any, in_a_loop: Any) -> None:
-    """Rows of bool and of 8-bit and 16-bit integers can be updated. Theano chooses atomics, which those lack."""
-
-    def make_node(original: Callable[..., Apply], op: Op, x: Tensor, y: Tensor, rows: Tensor) -> Apply:
-        if x.dtype in ("bool", "int8", "uint8", "int16", "uint16"):
-            return in_a_loop(op.inplace, op.set_instead_of_inc).make_node(x, y, rows)
-        return original(op, x, y, rows)
-
-    changes.wrap(at_once, "make_node", make_node)
-
-
 def _row_kernels(op: Op, node: Apply, tag: str) -> List[Any]:
     gpu, (x, _, rows) = sys.modules["pygpu.gpuarray"], node.inputs
     matrix = [gpu.GpuArray, gpu.SIZE, gpu.SSIZE, gpu.SSIZE]
@@ -255,3 +236,21 @@ def _row_update_code(op: Op, node: Apply, tag: str, inputs: List[str], outputs: 
         if ({options}->inplace) Py_INCREF({x}), assign(&{z}, {x});
         else {z} = theano_try_copy({z}, {x});
         if (!{z} || update_rows(&update_rows_{tag}, {z}, {y}, {rows}, {options}->set_instead_of_inc)) {sub["fail"]}"""
+
+
+def _update_rows(perform: Callable[..., None], op: Op, node: Apply, inputs: Any, outputs: Any, *rest: Any) -> None:
+    """Bypass Theano's loop for empty arrays. It checks nothing if it has no rows, and too much if they are empty."""
+    x, _, rows = inputs
+    return perform(op, node, inputs, outputs, *rest) if x.size and len(rows) else _update(op, node, inputs, outputs)
+
+
+@patch("theano.gpuarray.subtensor:GpuAdvancedIncSubtensor1_dev20,GpuAdvancedIncSubtensor1", GPU_OR_MOCK, FAILURE, "0.9")
+def update_small_integers_in_a_loop(changes: Changes, at_once: Any, in_a_loop: Any) -> None:
+    """Rows of bool and of 8-bit and 16-bit integers can be updated. Theano chooses atomics, which those lack."""
+
+    def make_node(original: Callable[..., Apply], op: Op, x: Tensor, y: Tensor, rows: Tensor) -> Apply:
+        if x.dtype in ("bool", "int8", "uint8", "int16", "uint16"):
+            return in_a_loop(op.inplace, op.set_instead_of_inc).make_node(x, y, rows)
+        return original(op, x, y, rows)
+
+    changes.wrap(at_once, "make_node", make_node)

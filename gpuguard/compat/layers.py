@@ -1,8 +1,8 @@
 """Repairs to the ops of a network's layers: pooling, batch normalisation, softmax and cross-entropy."""
 
-import sys
 from typing import Any, Callable, List, Sequence
 
+import theano
 import theano.tensor as T
 
 from ..machine import cudnn
@@ -13,17 +13,17 @@ from .editing import AFTER, BEFORE, Edits, gpu_patch, rewrite
 
 # fmt: off
 _MEAN_POOL_GRADIENT: Edits = [
-    (r"gz\[ph", "gz_slice[ph", 3),  # it read the first image's first channel
+    (r"gz\[ph", "gz_slice[ph", 3),  # Theano reads the first image's first channel
     (r"pd < pdend; \+\+pd\) \{", r"\g<0> gz_slice = gz + offset + pd * pooled_height * pooled_width;", 1),
-] + [("({0}end - {0}start)".format(axis[0]),  # `average_exc_pad` counted the padding
+] + [("({0}end - {0}start)".format(axis[0]),  # `average_exc_pad` counts the padding
       r"inc_pad ? \1 : min({0}end, {1}) - ((ga_ssize){0}start < 0 ? 0 : {0}start)".format(axis[0], axis), times)
      for axis, times in (("depth", 1), ("height", 2), ("width", 2))]
-_TYPING_ERRORS: Edits = [(r" \*x\)\(\(\(", " *)(((", 6), (r"static_cast<ga_int>", "(ga_int)", 10),
-                          (r"(\*z, const ga_size) x_off", r"\1 z_off", 1)]
+_ROP_TYPOS: Edits = [(r" \*x\)\(\(\(", " *)(((", 6), (r"static_cast<ga_int>", "(ga_int)", 10),
+                     (r"(\*z, const ga_size) x_off", r"\1 z_off", 1)]
 _SIGNED_COUNT: Edits = [(r"OUTPUT_DIMS\((x_dims.*?), (w\[i\]), (s\[i\])",
                          r"OUTPUT_DIMS((ssize_t)(\1), (ssize_t)\2, (ssize_t)\3", 1)]
 # Neither Theano's kernels nor cuDNN take an empty array.
-_WITHOUT_WINDOWS = """
+_POOL_IF_NOT_EMPTY = """
     size_t shape[5], size = 1;
     if (require(PyArray_SIZE($window) + 2 == $x->ga.nd && PyArray_SIZE($stride) == PyArray_SIZE($window) &&
                 PyArray_SIZE($pad) == PyArray_SIZE($window),
@@ -43,19 +43,19 @@ _WITHOUT_WINDOWS = """
     }
     if (size && size_of($x)) $theanos
     else if (fill(&$z, ZEROS, $x, shape)) $fail"""
-_GRADIENT_OF_NOTHING = "if (size_of($x) && size_of($top)) $theanos else if (fill(&$z, ZEROS, $%s)) $fail"
+_ZEROS_IF_EMPTY = "if (size_of($x) && size_of($top)) $theanos else if (fill(&$z, ZEROS, $%s)) $fail"
 # fmt: on
 
 
 @gpu_patch("pool:GpuPool,GpuMaxPoolRop dnn:GpuDnnPool")
 def pool_small_images(changes: Changes, pool: Any, rop: Any, with_cudnn: Any) -> None:
     """Pooling takes a window that is larger than the image. Theano counts the windows in unsigned numbers."""
-    editing.edit(changes, rop, "gpu_kernels", _TYPING_ERRORS, "pool_max_rop.c")
+    editing.edit(changes, rop, "gpu_kernels", _ROP_TYPOS, "pool_max_rop.c")
     editing.edit(changes, rop, "c_support_code_struct", _SIGNED_COUNT, "pool_max_rop.c")
     editing.edit(changes, pool, "c_support_code_struct", _SIGNED_COUNT, "pool.c")
-    editing.enclose(changes, pool, "x window stride pad -> z", _WITHOUT_WINDOWS % "$params->ignore_border")
-    editing.enclose(changes, rop, "x direction window stride pad -> z", _WITHOUT_WINDOWS % "$params->ignore_border")
-    editing.enclose(changes, with_cudnn, "x window stride pad -> z", _WITHOUT_WINDOWS % "true")
+    editing.enclose(changes, pool, "x window stride pad -> z", _POOL_IF_NOT_EMPTY % "$params->ignore_border")
+    editing.enclose(changes, rop, "x direction window stride pad -> z", _POOL_IF_NOT_EMPTY % "$params->ignore_border")
+    editing.enclose(changes, with_cudnn, "x window stride pad -> z", _POOL_IF_NOT_EMPTY % "true")
 
 
 @gpu_patch("pool:GpuAveragePoolGrad,GpuDownsampleFactorMaxGradGrad,GpuMaxPoolGrad dnn:GpuDnnPoolGrad")
@@ -63,14 +63,14 @@ def correct_pooling_gradients(changes: Changes, of_means: Any, of_gradient: Any,
     """The gradients of pooling are right for sums and means, and take empty arrays. Theano's kernel reads the wrong
     channel, and always counts the padding."""
     editing.edit(changes, of_means, "gpu_kernels", _MEAN_POOL_GRADIENT, "pool_ave_grad.c")
-    editing.enclose(changes, of_means, "x top -> z", _GRADIENT_OF_NOTHING % "x")
-    editing.enclose(changes, of_gradient, "x top -> z", _GRADIENT_OF_NOTHING % "top")
+    editing.enclose(changes, of_means, "x top -> z", _ZEROS_IF_EMPTY % "x")
+    editing.enclose(changes, of_gradient, "x top -> z", _ZEROS_IF_EMPTY % "top")
     for op in of_maxima:
-        editing.enclose(changes, op, "x pooled top -> z", _GRADIENT_OF_NOTHING % "x")
+        editing.enclose(changes, op, "x pooled top -> z", _ZEROS_IF_EMPTY % "x")
 
 
-# The inputs before the gain are like `x`, and so is the first result. All the others are like the gain.
-_CHECKED = """
+# The inputs before the gain, and the first output, have the shape of `x`. All the others have the shape of the gain.
+_CHECK_NORMALISATION = """
     Array *inputs[] = {$gpu_inputs}, *outputs[] = {$outputs};
     for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++)
         if (require(same_shape(*inputs[i], i < %d ? $x : $gain), "shape mismatch in a batch normalisation") ||
@@ -91,7 +91,7 @@ _HAS_MANY_ROWS = "length_of(inp, 0) > 65535 && params->mode == CUDNN_BATCHNORM_P
 def check_normalisation(changes: Changes, training: Any, gradient: Any, inference: Any) -> None:
     """Batch normalisation checks its shapes, and takes views, an empty batch and a million rows. cuDNN's gradient
     misreads a view, and Theano lets it write past the running averages."""
-    for op, file, tensors, signature, result_of_nothing in (
+    for op, file, tensors, signature, if_empty in (
         (training, "dnn_batchnorm.c", 3, "x gain ->", "NANS"),
         (gradient, "dnn_batchnorm_grad.c", 4, "x top gain ->", "ZEROS"),
         (inference, "dnn_batchnorm_inf.c", 3, "x gain ->", "ZEROS"),
@@ -100,10 +100,10 @@ def check_normalisation(changes: Changes, training: Any, gradient: Any, inferenc
         descriptors = (r"c_set_tensorNd\(", f"set_tensor_or_matrix({_HAS_MANY_ROWS}, ", tensors)
         editing.add_support(changes, op, "as_matrix.h")
         editing.edit(changes, op, "c_support_code_struct", [mode, descriptors], file)
-        editing.enclose(changes, op, signature, _CHECKED % (signature.split().index("gain"), result_of_nothing))
+        editing.enclose(changes, op, signature, _CHECK_NORMALISATION % (signature.split().index("gain"), if_empty))
 
 
-_MARKED = """
+_MARK_MASKED_ROWS = """
     if (make_contiguous(&$x)) $fail
     $theanos
     if (mark_masked_rows($z, $x, $params->mode == CUDNN_SOFTMAX_MODE_CHANNEL)) $fail"""
@@ -113,7 +113,7 @@ _MARKED = """
 def mark_masked_rows(changes: Changes, op: Any) -> None:
     """The softmax of a row of -inf is NaN, as on the CPU. cuDNN gives 0."""
     editing.add_support(changes, op, "masked_rows.h")
-    editing.enclose(changes, op, "x -> z", _MARKED)
+    editing.enclose(changes, op, "x -> z", _MARK_MASKED_ROWS)
 
 
 # fmt: off
@@ -163,10 +163,9 @@ def check_labels(changes: Changes, loss: Any, gradient: Any) -> None:
 @rewrite("GpuDnnPool", AFTER)
 def local_pool_maxima(node: Apply) -> Any:
     """Max pooling does not use cuDNN. It turns -inf into a finite number."""
-    theano = sys.modules["theano"]
     if node.op.mode.startswith("max"):
         pooled = theano.gpuarray.pool.GpuPool(True, "max", node.inputs[0].ndim - 2)(*node.inputs)
-        return [theano.tensor.patternbroadcast(pooled, node.outputs[0].broadcastable)]
+        return [T.patternbroadcast(pooled, node.outputs[0].broadcastable)]
 
 
 @rewrite("AveragePoolGrad", BEFORE, FAILURE)
@@ -184,7 +183,7 @@ def _has_cudnn() -> bool:
 @rewrite("AbstractBatchNormTrain AbstractBatchNormInference", BEFORE)
 def local_normalise_by_formula(node: Apply) -> Any:
     """Batch normalisation broadcasts its gain along any axis. cuDNN does so only along the normalised ones."""
-    bn, patterns = sys.modules["theano.tensor.nnet.bn"], zip(*[it.broadcastable for it in node.inputs if it.ndim])
+    bn, patterns = T.nnet.bn, zip(*[x.broadcastable for x in node.inputs if x.ndim])
     if _has_cudnn() and any(len(set(each)) > 1 for axis, each in enumerate(patterns) if axis not in node.op.axes):
         is_training = isinstance(node.op, bn.AbstractBatchNormTrain)
         formula = bn.local_abstract_batch_norm_train if is_training else bn.local_abstract_batch_norm_inference
@@ -223,8 +222,7 @@ def local_widen_float16(node: Apply) -> Any:
     return [_cast(new, old.dtype) for new, old in zip(op(*inputs, return_list=True), node.outputs)]
 
 
-def _cast(x: Tensor, dtype: str) -> Any:
-    theano = sys.modules["theano"]
+def _cast(x: Tensor, dtype: str) -> Tensor:
     cast = theano.gpuarray.elemwise.GpuElemwise(theano.scalar.Cast(theano.scalar.Scalar(dtype)))
     return x if x.dtype == dtype else cast(x)
 
@@ -233,9 +231,9 @@ def _cast(x: Tensor, dtype: str) -> Any:
 def lift_legacy_gradient(changes: Changes, op_class: Any) -> None:
     """The gradient of `nnet.conv.conv2d` takes any stride. Its own refuses most, which the old backend took."""
 
-    def gradient(own: Callable[..., Any], op: Op, inputs: List[Tensor], gradients: List[Tensor]) -> Any:
+    def gradient(original: Callable[..., Any], op: Op, inputs: List[Tensor], gradients: List[Tensor]) -> Any:
         is_plain = (op.imshp, op.kshp) == (op.imshp_logical, op.kshp_logical)
-        return _abstract(op).grad(inputs, gradients) if is_plain else own(op, inputs, gradients)
+        return _abstract_conv(op).grad(inputs, gradients) if is_plain else original(op, inputs, gradients)
 
     changes.wrap(op_class, "grad", gradient)
 
@@ -244,17 +242,17 @@ def lift_legacy_gradient(changes: Changes, op_class: Any) -> None:
 def local_lift_legacy_convolution(node: Apply) -> List[Tensor]:
     """`nnet.conv.conv2d` and `signal.conv.conv2d` run on the GPU. The new backend refuses their op."""
     op, (images, filters) = node.op, node.inputs
-    images = _spread(images, op.imshp[1:], op.imshp_logical[1:], True)
-    filters = _spread(filters, op.kshp, op.kshp_logical, op.kshp_logical_top_aligned)
-    return [T.patternbroadcast(_abstract(op)(images, filters), node.outputs[0].broadcastable)]
+    images = _dilate(images, op.imshp[1:], op.imshp_logical[1:], True)
+    filters = _dilate(filters, op.kshp, op.kshp_logical, op.kshp_logical_top_aligned)
+    return [T.patternbroadcast(_abstract_conv(op)(images, filters), node.outputs[0].broadcastable)]
 
 
-def _abstract(op: Any) -> Any:
+def _abstract_conv(op: Op) -> Op:
     return T.nnet.abstract_conv.AbstractConv2d(border_mode=op.out_mode, subsample=(op.dx, op.dy))
 
 
-def _spread(x: Any, size: Sequence[int], logical_size: Sequence[int], is_top_aligned: bool) -> Any:
-    """The gradients that `ConvOp` builds for strides have zeros between the items."""
+def _dilate(x: Tensor, size: Sequence[int], logical_size: Sequence[int], is_top_aligned: bool) -> Tensor:
+    """Put zeros between the items, as the gradients that `ConvOp` builds for strides expect."""
     if size == logical_size:
         return x
     steps = [-(-whole // part) for whole, part in zip(logical_size, size)]

@@ -1,6 +1,6 @@
 """The old backend's arrays, variables and transfers. Theano's optimiser now decides where a value lives."""
 
-from typing import Any, Dict, Optional, Sequence
+from typing import Any, Callable, Dict, Optional, Sequence
 
 import numpy
 import theano
@@ -8,6 +8,7 @@ import theano.tensor as T
 from theano.tensor.sharedvar import TensorSharedVariable
 
 from .. import devices
+from ..support import Tensor
 from . import old_pickles
 from .old_stand_ins import Formula, become, recognising
 
@@ -51,17 +52,9 @@ class CudaNdarrayConstant(T.TensorConstant):
 
 @recognising("GpuArraySharedVariable")
 class CudaNdarraySharedVariable(TensorSharedVariable, old_pickles.OldShared):
-    def __init__(
-        self,
-        name: Optional[str],
-        type: Any,
-        value: Any,
-        strict: bool,
-        allow_downcast: Any = None,
-        container: Any = None,
-    ) -> None:
-        TensorSharedVariable.__init__(self, name, type, value, strict, allow_downcast, container)
-        old_pickles.share_anew(self, self.container.value)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        TensorSharedVariable.__init__(self, *args, **kwargs)
+        old_pickles.reshare(self, self.container.value)
 
     def __setstate__(self, state: Dict[str, Any]) -> None:
         old_pickles.restore_shared(self, state)
@@ -75,55 +68,42 @@ def float32_shared_constructor(
     borrow: bool = False,
     broadcastable: Optional[Sequence[bool]] = None,
     target: Optional[str] = "gpu",
-) -> Any:
-    """The old backend's one target, `gpu`, is wherever `theano.shared` puts an array."""
+) -> Tensor:
+    """Make a shared variable. The old backend's only target, `gpu`, means wherever `theano.shared` puts it."""
     options: Dict[str, Any] = {} if target == "gpu" else {"target": target}
     if broadcastable is not None:
         options["broadcastable"] = broadcastable
     return theano.shared(value, name, strict, allow_downcast, borrow=borrow, **options)
 
 
-def as_cuda_ndarray_variable(x: Any) -> Any:
+def as_cuda_ndarray_variable(x: Tensor) -> Tensor:
     return T.as_tensor_variable(x)
 
 
-def gpu_contiguous(input: Any) -> Any:
+def gpu_contiguous(input: Tensor) -> Tensor:
     return T.as_tensor_variable(input)
 
 
-def gpu_from_host(x: Any) -> Any:
-    """A real transfer, since programs use it to keep a function's output on the GPU."""
+def gpu_from_host(x: Tensor) -> Tensor:
+    """Transfer `x` for real, since programs use this to keep a function's output on the GPU."""
     x = T.as_tensor_variable(x)
     return x.transfer(None) if devices.started() else x
 
 
-def gpu_alloc(value: Any, *shape: Any) -> Any:
+def gpu_alloc(value: Any, *shape: Any) -> Tensor:
     return T.alloc(T.cast(value, "float32"), *shape)
 
 
-def gpu_alloc_empty(*shape: Any) -> Any:
+def gpu_alloc_empty(*shape: Any) -> Tensor:
     return T.AllocEmpty("float32")(*shape)
 
 
-@recognising("GpuAllocEmpty")
-class GpuAllocEmpty(Formula):
-    def _formula(self, *shape: Any) -> Any:
-        return gpu_alloc_empty(*shape)
+def _op_class(name: str, formula: Callable[..., Tensor]) -> type:
+    """Make the stand-in for an op without options, whose counterpart in the new backend has the same name."""
+    return recognising(name)(type(name, (Formula,), {"_formula": staticmethod(formula), "__module__": __name__}))
 
 
-@recognising("GpuFromHost")
-class GpuFromHost(Formula):
-    def _formula(self, x: Any) -> Any:
-        return gpu_from_host(x)
-
-
-@recognising("HostFromGpu")
-class HostFromGpu(Formula):
-    def _formula(self, x: Any) -> Any:
-        return T.as_tensor_variable(x)
-
-
-@recognising("GpuContiguous")
-class GpuContiguous(Formula):
-    def _formula(self, input: Any) -> Any:
-        return gpu_contiguous(input)
+GpuAllocEmpty = _op_class("GpuAllocEmpty", gpu_alloc_empty)
+GpuFromHost = _op_class("GpuFromHost", gpu_from_host)
+HostFromGpu = _op_class("HostFromGpu", as_cuda_ndarray_variable)
+GpuContiguous = _op_class("GpuContiguous", gpu_contiguous)

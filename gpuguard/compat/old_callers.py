@@ -1,7 +1,7 @@
-"""Read from the stack who asks for an old name, and whether that code has a fallback.
+"""Find out from the call stack who asks for an old name, and whether that code has a fallback.
 
-An unpickler that is written in C has no frame, and a program may call it by any name. So it is never looked for. The
-ways in which a program can ask by itself are few, and whatever asks in none of them is taken to be an unpickler.
+An unpickler that is written in C has no frame, and a program may call it by any name, so it cannot be detected. But a
+program has few ways to ask for a name itself, and a request that comes in none of them is taken for an unpickler's.
 """
 
 import ast
@@ -18,54 +18,43 @@ from ..support.python2 import PY2, STRING_TYPES
 
 IMPORTED, READ, PROBED, UNPICKLED = "imported", "read", "probed", "unpickled"
 
-_FINDS_CLASSES = ("find_class", "find_global")  # the hooks of an unpickler
+_UNPICKLER_HOOKS = ("find_class", "find_global")
 _RUNS_FILES = {"execfile", "load_source", "load_compiled", "load_module", "reload"}
+_EXITS = {"exit", "_exit", "quit"}
 
 _nodes: Dict[Tuple[Any, str, int], Optional[List[Any]]] = {}
 
 
-def of_attribute(name: str) -> str:
-    """How the attribute that is now being looked up was asked for."""
+def attribute_use(name: str) -> str:
+    """Tell whether the attribute that is being looked up is `IMPORTED`, `READ`, `PROBED` or `UNPICKLED`."""
     frame = next(frame for frame, _ in _callers())
     nodes = _nodes_at(frame)
-    if _is_finding_a_class():
+    if _in_unpickler_hook():
         return UNPICKLED
     if nodes is None and _instruction(frame).startswith(("IMPORT", "LOAD")):
         return IMPORTED if _is_at_import(frame) else READ
     if name in _imported_words(nodes or []):
         return IMPORTED
-    if any(_text(each, {}) == name for node in nodes or [] if isinstance(node, ast.Call) for each in node.args):
+    if any(_string_value(each, {}) == name for node in nodes or [] if isinstance(node, ast.Call) for each in node.args):
         return PROBED
     if any(isinstance(node, ast.Attribute) and node.attr == name for node in nodes or []):
         return READ
-    return PROBED if _may_pass(frame, {"getattr", "hasattr"}, 1, name) else UNPICKLED
+    return PROBED if _may_call(frame, {"getattr", "hasattr"}, 1, name) else UNPICKLED
 
 
 def is_unpickler_importing() -> bool:
-    """Whether the module that is now being imported was named by a pickle."""
-    return _is_finding_a_class() or _is_unpickling(*next(_callers()))
-
-
-def _up_to_an_unpickler() -> Iterator[Any]:
-    """The program's frames, from the innermost outwards, without those that wait for a pickle to load."""
-    for frame, module in _callers():
-        if frame.f_code.co_name in _FINDS_CLASSES or frame.f_globals.get("__name__") == "pickle":
-            return
-        if _is_unpickling(frame, module):
-            return
-        yield frame
-        if frame.f_code.co_name == "__setstate__":
-            return
+    """Tell whether a pickle named the module that is being imported."""
+    return _in_unpickler_hook() or _is_unpickling(*next(_callers()))
 
 
 def _is_at_import(frame: Any) -> bool:
-    """Whether the frame is running an import statement."""
+    """Tell whether the frame is running an import statement."""
     nodes = _nodes_at(frame)
     return _instruction(frame).startswith("IMPORT") if nodes is None else bool(_imported_words(nodes))
 
 
 def _callers() -> Iterator[Tuple[Any, Optional[str]]]:
-    """Each frame that is neither gpuguard's nor the import system's, and the module that it is importing, if any."""
+    """Yield each frame outside gpuguard and the import system, with the module that it is importing, if any."""
     module = None
     for frame in frames.outwards(sys._getframe()):
         code = frame.f_code
@@ -75,29 +64,29 @@ def _callers() -> Iterator[Tuple[Any, Optional[str]]]:
         if is_machinery and code.co_name in ("_find_and_load", "find_module", "load_module"):
             module = frame.f_locals.get("name")
         else:  # Python 2 imports in C, so only the module's own frame shows
-            module = frame.f_globals.get("__name__") if PY2 and _is_a_modules_body(frame) else None
+            module = frame.f_globals.get("__name__") if PY2 and _is_module_body(frame) else None
 
 
-def _is_a_modules_body(frame: Any) -> bool:
+def _is_module_body(frame: Any) -> bool:
     files = frame.f_globals.get("__file__") or "", frame.f_code.co_filename
     is_its_file = len({os.path.splitext(os.path.basename(each))[0] for each in files}) == 1
     return frame.f_code.co_name == "<module>" and is_its_file and frame.f_globals.get("__name__") != "__main__"
 
 
-def _is_finding_a_class() -> bool:
-    """In an unpickler's hook, or in a function that the hook calls, but not in a module that it imports."""
+def _in_unpickler_hook() -> bool:
+    """Tell whether the caller is an unpickler's hook or a function that it calls, but not a module that it imports."""
     names = (frame.f_code.co_name for frame, _ in _callers())
-    return next((name for name in names if name in _FINDS_CLASSES + ("<module>",)), None) in _FINDS_CLASSES
+    return next((name for name in names if name in _UNPICKLER_HOOKS + ("<module>",)), None) in _UNPICKLER_HOOKS
 
 
 def _is_unpickling(frame: Any, module: Optional[str]) -> bool:
-    """Whether the frame imports a module that it does not ask for itself."""
+    """Tell whether the frame is importing a module that its own code does not name."""
     if module is None:
         return False
     word, nodes = module.rpartition(".")[2], _nodes_at(frame)
     is_spelt = _is_at_import(frame) if nodes is None else {word, "*"} & _imported_words(nodes)
     runs_file = PY2 and any(getattr(node, "id", getattr(node, "attr", "")) in _RUNS_FILES for node in nodes or [])
-    return not (is_spelt or runs_file or _may_pass(frame, {"__import__"}, 0, word))
+    return not (is_spelt or runs_file or _may_call(frame, {"__import__"}, 0, word))
 
 
 def _imported_words(nodes: List[Any]) -> Set[str]:
@@ -106,8 +95,8 @@ def _imported_words(nodes: List[Any]) -> Set[str]:
     return {word for name in names for word in name.split(".")}
 
 
-def _may_pass(frame: Any, functions: Set[str], position: int, word: str) -> bool:
-    """Whether the frame may be calling one of these built-in functions on a dotted name that has the word."""
+def _may_call(frame: Any, functions: Set[str], position: int, word: str) -> bool:
+    """Tell whether the frame may be calling one of these built-ins on a dotted name that contains the word."""
     nodes, scope = _nodes_at(frame), _scope_of(frame)
     if nodes is None:
         texts = [each for each in frame.f_code.co_consts + tuple(scope.values()) if type(each) in STRING_TYPES]
@@ -116,14 +105,14 @@ def _may_pass(frame: Any, functions: Set[str], position: int, word: str) -> bool
     for node in nodes:
         name = getattr(node, "id", getattr(node, "attr", ""))
         if (scope[name].__name__ if type(scope.get(name)) is types.BuiltinFunctionType else name) in functions:
-            text = _text(arguments[node][0], scope) if arguments.get(node) else None
+            text = _string_value(arguments[node][0], scope) if arguments.get(node) else None
             if text is None or word in text.split("."):
                 return True
     return False
 
 
-def _text(node: Any, scope: Dict[str, Any]) -> Optional[str]:
-    """The string that a literal or a variable stands for."""
+def _string_value(node: Any, scope: Dict[str, Any]) -> Optional[str]:
+    """Return the string that a literal or a variable stands for, or None."""
     value = scope.get(node.id) if isinstance(node, ast.Name) else vars(node).get("value", vars(node).get("s"))
     return value if type(value) in STRING_TYPES else None
 
@@ -136,7 +125,7 @@ def _scope_of(frame: Any) -> Dict[str, Any]:
 
 
 def _tree_of(frame: Any) -> Any:
-    """The syntax tree of the frame's file, or None if Python has no source for it."""
+    """Parse the frame's file, or return None if Python has no source for it."""
     source = "".join(linecache.getlines(source_path(frame.f_code.co_filename), frame.f_globals))
     try:
         return ast.parse(source) if source else None
@@ -145,7 +134,7 @@ def _tree_of(frame: Any) -> Any:
 
 
 def _nodes_at(frame: Any) -> Optional[List[Any]]:
-    """The syntax of the statements on the frame's line, without their bodies, or None if there is no source."""
+    """Return the nodes of the statements on the frame's line, without their bodies, or None if there is no source."""
     key = frame.f_code, frame.f_code.co_filename, frame.f_lineno
     if key not in _nodes:
         tree, found = _tree_of(frame), []
@@ -165,7 +154,7 @@ def _without_bodies(statement: Any) -> List[Any]:
 
 
 def _instruction(frame: Any) -> str:
-    """The name of the instruction that is running. It stands in for the statement where there is no source."""
+    """Return the name of the running instruction, which stands in for the statement where there is no source."""
     code, at = bytearray(frame.f_code.co_code), frame.f_lasti
     while dis.opname[code[at]] == "CACHE":
         at -= 2
@@ -174,14 +163,11 @@ def _instruction(frame: Any) -> str:
     return dis.opname[code[at]]
 
 
-_ENDINGS = {"exit", "_exit", "quit"}
-
-
 def would_catch(kind: type, up_to: Container[str] = ()) -> bool:
-    """Whether the program would go on after such an error. Modules from `up_to` outwards are not asked.
+    """Tell whether the program would go on after such an error. The search stops at any module in `up_to`.
 
-    A library's handler counts only where that library asks or imports, so that a test runner's does not. One
-    around an unpickler never counts: its fallback is to start afresh, and then to overwrite the checkpoint.
+    A library's handler counts only if that library is the caller or is importing, so a test runner's does not. A
+    handler around an unpickler never counts: its fallback is to start afresh, and then to overwrite the checkpoint.
     """
     names = {each.__name__ for each in kind.__mro__} | ({"ModuleNotFoundError"} if kind is ImportError else set())
     for depth, frame in enumerate(_up_to_an_unpickler()):
@@ -193,16 +179,26 @@ def would_catch(kind: type, up_to: Container[str] = ()) -> bool:
     return False
 
 
+def _up_to_an_unpickler() -> Iterator[Any]:
+    """Yield the program's frames from the innermost outwards, and stop at one that is loading a pickle."""
+    for frame, module in _callers():
+        if frame.f_code.co_name in _UNPICKLER_HOOKS or frame.f_globals.get("__name__") == "pickle":
+            return
+        if _is_unpickling(frame, module):
+            return
+        yield frame
+        if frame.f_code.co_name == "__setstate__":
+            return
+
+
 def _catches(frame: Any, names: Set[str]) -> bool:
     tree = _tree_of(frame)
     if tree is None:  # as under `python -c`: any handler in this code may be meant
         code = bytearray(frame.f_code.co_code)
         return dis.opmap["SETUP_EXCEPT"] in code if PY2 else dis.opmap["POP_EXCEPT"] in code[::2]
     for statement in reversed(_statements_around(tree, frame.f_lineno)):
-        handlers = getattr(statement, "handlers", ())
-        handler = next(
-            (each for each in handlers if each.type is None or _caught_names(each.type, frame) & names), None
-        )
+        clauses = getattr(statement, "handlers", ())
+        handler = next((each for each in clauses if not each.type or _caught_names(each.type, frame) & names), None)
         if handler and not _gives_up(handler.body[-1]):
             return True
         for raised in [node for node in ast.walk(handler) if isinstance(node, ast.Raise)] if handler else ():
@@ -214,7 +210,7 @@ def _catches(frame: Any, names: Set[str]) -> bool:
 
 
 def _statements_around(tree: Any, line: int) -> List[Any]:
-    """Those whose body holds the line, within its function."""
+    """Return the statements whose bodies hold the line, from the outermost within its function inwards."""
     around: List[Any] = []
     for node in ast.walk(tree):
         body = getattr(node, "body", None)
@@ -228,14 +224,15 @@ def _last_line(statement: Any) -> int:
 
 
 def _gives_up(last: Any) -> bool:
+    """Tell whether a handler's last statement always raises or exits."""
     if isinstance(last, ast.If):
         return bool(last.orelse) and _gives_up(last.body[-1]) and _gives_up(last.orelse[-1])
     call = getattr(last, "value", None)
-    return isinstance(last, ast.Raise) or (isinstance(call, ast.Call) and bool(_names(call.func) & _ENDINGS))
+    return isinstance(last, ast.Raise) or (isinstance(call, ast.Call) and bool(_names(call.func) & _EXITS))
 
 
 def _caught_names(tree: Any, frame: Any, with_bases: bool = False) -> Set[str]:
-    """The names in this code, and those of the classes that they stand for, as `except ERRORS:` needs."""
+    """Return the names in this code, and those of the classes that they stand for, as `except ERRORS:` needs."""
     scope, kinds = _scope_of(frame), _names(tree) - {""}
     values = [scope.get(name) for name in kinds]
     for each in [each for value in values for each in (value if isinstance(value, tuple) else [value])]:

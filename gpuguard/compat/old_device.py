@@ -1,4 +1,4 @@
-"""What programs asked the old backend about the GPU, answered for the new one."""
+"""The old backend's functions that start and describe the GPU, implemented on the new backend."""
 
 import re
 from typing import Any, Tuple
@@ -47,7 +47,7 @@ def active_device_number() -> int:
 
 
 def _number(device: str) -> int:
-    """A bare `cuda` is the first."""
+    """Return the number in a device's name, which is 0 for a bare `cuda`."""
     return int(re.sub(r"^\D*(\d*).*", r"0\1", device))
 
 
@@ -65,13 +65,13 @@ def synchronize() -> None:
 
 
 def dnn_available() -> bool:
-    is_there = is_on() and _backend().dnn.dnn_available(None)
+    is_available = is_on() and _backend().dnn.dnn_available(None)
     vars(dnn_available).update(msg=_backend().dnn.dnn_available.msg if is_on() else "Theano is on the CPU")
-    return is_there
+    return is_available
 
 
 def dnn_version() -> Tuple[int, int]:
-    """The header's and the library's."""
+    """Return cuDNN's version twice, as the old backend gave the header's and the library's."""
     return _backend().dnn.version(), _backend().dnn.version()
 
 

@@ -1,4 +1,4 @@
-"""Decide, as a program asks for a name that Theano has removed, whether it is supplied. The names load only then."""
+"""Decide whether to supply a name that Theano has removed, when a program asks for it. Its code loads only then."""
 
 import functools
 import importlib
@@ -21,7 +21,7 @@ _NEVER_SUPPLIED += ["theano.tensor.nnet." + name for name in ("Conv3D", "ConvGra
 _GONE_SINCE_0_9 = ["theano.tensor.signal.downsample", "theano.compat.python2x"]
 _GONE_SINCE_1_0 = [_OLD_BACKEND, "theano.sandbox.gpuarray", "theano.compat.six"] + _NEVER_SUPPLIED
 _LASAGNES_LAYERS = ("lasagne.layers.dnn", "lasagne.layers.corrmm", "lasagne.layers.cuda_convnet")
-# These cannot be imported at all without an old name, so a `try` around them is about something else.
+# These cannot be imported at all without an old name, so a `try` around their import is no fallback for that name.
 _ALWAYS_SUPPLIED = ("lasagne.layers.pool", "pylearn2.utils")
 
 
@@ -59,12 +59,12 @@ def _provide(name: str) -> Optional[Callable[[], Any]]:
     if name == _OLD_BACKEND:  # Theano's own stub would raise a `SkipTest`
         return functools.partial(_withhold, name)
     if name not in _NEVER_SUPPLIED:
-        _say_withheld(name)
+        _report_withheld(name)
     return None
 
 
 def _is_withheld(name: str, error: type, exempt: Tuple[str, ...] = ()) -> bool:
-    """From a program that has a fallback, unless it is to be moved off that."""
+    """Tell whether to withhold the name because the program has a fallback. Under `move`, supply it with a note."""
     from . import old_callers
 
     is_caught, options = old_callers.would_catch(error, exempt), settings.current()
@@ -93,7 +93,7 @@ def _note_repair(name: str) -> None:
     enforcement.logger.info("%s", note)
 
 
-def _say_withheld(name: str) -> Finding:
+def _report_withheld(name: str) -> Finding:
     if not has_repairs():
         message = f"`{name}` needs the old backend, which Theano 1.0 removed"
         return Finding("old-backend-import", ERROR, message, "", "leave `repairs` on, and gpuguard supplies it")
@@ -109,13 +109,13 @@ def _say_withheld(name: str) -> Finding:
 def _withhold(name: str) -> None:
     from . import old_stand_ins
 
-    old_stand_ins.fail(_say_withheld(name), ImportError if PY2 else ModuleNotFoundError)
+    old_stand_ins.fail(_report_withheld(name), ImportError if PY2 else ModuleNotFoundError)
 
 
 def _import_layers(name: str, load: imports.Load) -> None:
     from . import old_callers
 
-    works = _work_as_they_are(name)
+    works = _works_unpatched(name)
     if works and (devices.started() or not has_repairs()):
         return load()
     is_pickled = old_callers.is_unpickler_importing()
@@ -127,8 +127,8 @@ def _import_layers(name: str, load: imports.Load) -> None:
     _note_repair(name)
 
 
-def _work_as_they_are(name: str) -> bool:
-    """The later of Lasagne's commits use the new backend, once it has started or is predicted."""
+def _works_unpatched(name: str) -> bool:
+    """Tell whether this module of Lasagne's works unpatched, as later ones do once the new backend is on or mocked."""
     backend, part = sys.modules.get("theano.gpuarray"), name.rpartition(".")[2]
     source = text_of(os.path.join(sys.modules["lasagne.layers"].__path__[0], part + ".py"))
     if not backend or not backend.pygpu_activated or "pygpu_activated" not in source:
@@ -137,7 +137,7 @@ def _work_as_they_are(name: str) -> bool:
 
 
 def _lend_old_backend(load: imports.Load) -> None:
-    """pylearn2 wants only a type for `isinstance`. Its guarded imports of the old backend go on failing."""
+    """Lend the old backend to `pylearn2.space`, which wants a type for `isinstance`. Guarded imports still fail."""
     from . import old_modules
 
     with Changes() as changes:
@@ -146,15 +146,15 @@ def _lend_old_backend(load: imports.Load) -> None:
 
 
 class _Package(types.ModuleType):
-    """Older Theanos imported these modules themselves, so programs reach them as attributes."""
+    """A package that imports a removed module when it is read as an attribute, since older Theanos preloaded it."""
 
     def __getattr__(self, attribute: str) -> Any:
         name = f"{self.__name__}.{attribute}"
         if imports.is_provided(name):
             from . import old_callers
 
-            if old_callers.of_attribute(attribute) == old_callers.READ:
+            if old_callers.attribute_use(attribute) == old_callers.READ:
                 if not _is_withheld(name, AttributeError):
                     return importlib.import_module(name)
-                _say_withheld(name)
+                _report_withheld(name)
         raise AttributeError(f"module '{self.__name__}' has no attribute '{attribute}'")

@@ -8,9 +8,6 @@ from typing import Any, Dict, Optional
 from ..support.patches import HOOK, Changes, patch
 from . import old_callers, old_stand_ins
 
-# Each old module lists its names by the module that holds them now. `old=new` renames one, and `old=new()` computes it.
-Names = Dict[str, str]
-
 _TRANSFERS = (
     "as_cuda_ndarray_variable gpu_contiguous host_from_gpu=as_cuda_ndarray_variable "
     "gpu_from_host gpu_alloc gpu_alloc_empty GpuAllocEmpty GpuContiguous GpuFromHost HostFromGpu CudaNdarrayType"
@@ -23,7 +20,8 @@ _CUDA_NDARRAY = {
     ".old_device": "mem_info synchronize active_device_name active_device_number",
 }
 
-MODULES: Dict[str, Names] = {
+# Each old module lists its names by the module that holds them now. `old=new` renames one, and `old=new()` computes it.
+MODULES: Dict[str, Dict[str, str]] = {
     "theano.sandbox.cuda": {
         ".old_arrays": f"{_TRANSFERS} {_VARIABLES} CudaNdarray shared_constructor=float32_shared_constructor",
         ".old_device": "use cuda_available=is_on() cuda_enabled=is_on() dnn_available dnn_version mem_info synchronize "
@@ -66,7 +64,7 @@ MODULES: Dict[str, Names] = {
         "theano.compat": "DictMixin",
     },
 }
-# Packages that have only moved. A row above comes first.
+# Packages that have only moved. An entry in `MODULES` takes precedence.
 MOVED = {"theano.sandbox.gpuarray": "theano.gpuarray", "theano.compat.six": "six"}
 
 _built: Dict[str, "_OldModule"] = {}
@@ -75,15 +73,14 @@ _built: Dict[str, "_OldModule"] = {}
 class _OldModule(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return sorted(
-                set(_sources(self.__name__)) | {each for each in _moved_names(self.__name__) if each[0] != "_"}
-            )
-        if name == "__file__":  # not in `vars`, by which the real old backend is known
+            public = {each for each in _moved_names(self.__name__) if each[0] != "_"}
+            return sorted(public.union(_sources(self.__name__)))
+        if name == "__file__":  # kept out of `vars`, where it would mark the real old backend
             return __file__
         if name.startswith("__"):
             raise AttributeError(name)
         sources, whole_name = _sources(self.__name__), f"{self.__name__}.{name}"
-        use = old_callers.of_attribute(name)
+        use = old_callers.attribute_use(name)
         if use in (old_callers.UNPICKLED, old_callers.PROBED):  # a statement may both probe and unpickle
             from . import old_pickles
 
@@ -114,7 +111,7 @@ def find(name: str, or_empty: bool = False) -> Optional[Any]:
 
 
 def lend(changes: Changes, name: str, module: Any) -> None:
-    """As if it had been imported."""
+    """Register a module as if it had been imported, until the changes are undone."""
     package, _, attribute = name.rpartition(".")
     changes.set_item(sys.modules, name, module)
     if package:
@@ -130,6 +127,7 @@ def lend_old_backend(changes: Changes, sandbox: Any) -> None:
 
 
 def _sources(module: str) -> Dict[str, Any]:
+    """Map each name of an old module to the module that holds it now, and its name there."""
     rows = MODULES.get(module, {}).items()
     return {each.split("=")[0]: (source, each.split("=")[-1]) for source, names in rows for each in names.split()}
 

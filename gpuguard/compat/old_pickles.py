@@ -1,6 +1,7 @@
 """Turn the old backend's graphs into device-neutral ones, as the user's own unpickler builds them.
 
-A graph has circles, so an object may be handed out before its state arrives. A node waits for all its variables.
+A graph has cycles, so an object may be handed out before its state arrives. A node is converted only once all its
+variables have theirs.
 """
 
 import weakref
@@ -14,28 +15,29 @@ from theano.tensor.nnet.abstract_conv import BaseAbstractConv
 
 from .. import enforcement, settings
 from ..findings import ERROR, WARNING, Finding, Report
-from ..support import frames
+from ..support import Apply, Tensor, frames
 from ..support.patches import HOOK, Changes, patch
 from . import old_callers, old_stand_ins
 from .old_stand_ins import Formula
 
-_SKIP = "set `unpickle_function=False` in THEANO_FLAGS, to load all else that it holds"
+_SKIP_FUNCTIONS = "set `unpickle_function=False` in THEANO_FLAGS, to load all else that it holds"
+_NEWER_CONV_OPTIONS = {"convdim": 2, "filter_dilation": (1, 1), "num_groups": 1, "unshared": False}
 
-_waiting: List[Any] = []
+_waiting: List[Apply] = []
 _placeholders: Dict[Tuple[str, str], type] = {}
-_shared: Any = weakref.WeakSet()  # those that were the old backend's
+_shared: Any = weakref.WeakSet()  # the shared variables that came from the old backend
 
 
 class OldShared(object):
-    """Marks a shared variable whose state has not arrived."""
+    """Marks a shared variable of the old backend until its state arrives."""
 
 
 class _Unknown(object):
-    pass
+    """The base of the placeholders for old classes that have no equivalent."""
 
 
 class _GpuUniform(object):
-    pass
+    """Stands in for `GPU_mrg_uniform` while a pickle loads."""
 
 
 @patch("theano.gof.graph:Node theano.sandbox.rng_mrg", "once a pickle names the old backend", HOOK, "0.9")
@@ -46,12 +48,12 @@ def convert_old_graphs(changes: Changes, node_class: Any, mrg: Any) -> None:
 
 
 def placeholder(module: str, name: str) -> type:
-    """It is refused only if a graph turns out to need it. It is made once, or its objects could not be saved again."""
+    """Return a class that is refused only if a graph needs it. It is cached, so that its objects can be pickled."""
     return _placeholders.setdefault((module, name), type(name, (_Unknown,), {"__module__": module}))
 
 
 def restore(item: Any, state: Dict[str, Any]) -> None:
-    """The state of a node or a variable."""
+    """Set the state of a node or a variable, and convert each waiting node whose variables are now complete."""
     vars(item).update(state)
     if isinstance(item, theano.Apply) and _is_old(item):
         _waiting.append(item)
@@ -61,36 +63,36 @@ def restore(item: Any, state: Dict[str, Any]) -> None:
             _convert(node)
 
 
-def restore_shared(variable: Any, state: Dict[str, Any]) -> None:
-    vars(variable).update(state)
-    share_anew(variable, variable.container.value)
+def restore_shared(variable: Tensor, state: Dict[str, Any]) -> None:
+    variable.__dict__.update(state)
+    reshare(variable, variable.container.value)
     _shared.add(variable)
     restore(variable, {})
 
 
-def share_anew(variable: Any, value: Any) -> None:
-    """Put it where `theano.shared` would. The container stays, since a clone may have the same one."""
+def reshare(variable: Tensor, value: Any) -> None:
+    """Store the value where `theano.shared` would. The container stays, since a clone may have the same one."""
     same_axes = value.ndim == variable.ndim
     fresh = theano.shared(value, borrow=True, broadcastable=variable.broadcastable if same_axes else None)
     variable.__class__, variable.type, variable.container.type = type(fresh), fresh.type, fresh.type
     variable.container.storage[0] = fresh.container.value
-    vars(variable).setdefault("auto_name", fresh.auto_name)
+    variable.__dict__.setdefault("auto_name", fresh.auto_name)
 
 
-def _is_old(node: Any) -> bool:
+def _is_old(node: Apply) -> bool:
     has_old_input = any(issubclass(type(each), OldShared) or each in _shared for each in node.inputs)
     return has_old_input or _is_outdated(node) or isinstance(node.op, (Formula, _Unknown, _GpuUniform))
 
 
-def _convert(node: Any) -> None:
+def _convert(node: Apply) -> None:
     op = node.op
     is_stream = isinstance(op, _GpuUniform) and node.inputs[0] in _shared
     if hasattr(node, "fgraph"):
-        cure = f"{_SKIP};\nthen compile the function again from the program's code"
+        cure = f"{_SKIP_FUNCTIONS};\nthen compile the function again from the program's code"
         return _refuse("a function that was compiled for the old backend", "its ops exist only up to Theano 0.9", cure)
     if isinstance(op, (_Unknown, _GpuUniform)) and not is_stream:
         name = "GPU_mrg_uniform" if isinstance(op, _GpuUniform) else type(op).__name__
-        cure = f"{_SKIP};\nthen build the graph again from the program's code"
+        cure = f"{_SKIP_FUNCTIONS};\nthen build the graph again from the program's code"
         return _refuse(f"a graph with the old backend's `{name}`", "gpuguard has no equivalent for it here", cure)
     if is_stream:
         _convert_stream(node)
@@ -98,40 +100,35 @@ def _convert(node: Any) -> None:
     if _is_outdated(node):
         _update_node(node)
     elif isinstance(op, Formula):
-        _read_from(node, op(*node.inputs))
+        _make_view(node, op(*node.inputs))
 
 
-def _convert_stream(node: Any) -> None:
-    """The old backend had only float32 arrays, so it kept the integers of the state in one."""
+def _convert_stream(node: Apply) -> None:
+    """Convert a random stream. The old backend had only float32 arrays, so it kept the integer state in one."""
     state = node.inputs[0]
     if state.dtype == "float32":
-        share_anew(state, numpy.asarray(state.container.value).view("int32").reshape(-1, 6))
+        reshare(state, numpy.asarray(state.container.value).view("int32").reshape(-1, 6))
     node.op, node.outputs[0].type = rng_mrg.mrg_uniform(node.op.output_type), T.imatrix
 
 
-def _read_from(node: Any, value: Any) -> None:
-    """The output stays, since others hold it. The optimiser removes the view."""
+def _make_view(node: Apply, value: Tensor) -> None:
+    """Make the node a view of the value, which the optimiser removes. The output stays, since other nodes hold it."""
     (output,) = node.outputs
-    node.op, node.inputs = (
-        theano.compile.view_op,
-        [T.patternbroadcast(T.cast(value, output.dtype), output.broadcastable)],
-    )
+    node.inputs = [T.patternbroadcast(T.cast(value, output.dtype), output.broadcastable)]
+    node.op = theano.compile.view_op
 
 
 def _refuse(what: str, why: str, cure: str) -> None:
     if theano.config.unpickle_function:
         del _waiting[:]
         message = f"this pickle holds {what}"
-        if settings.current().level != "off" and old_callers.would_catch(ImportError):  # it may start afresh, unheard
+        if settings.current().level != "off" and old_callers.would_catch(ImportError):  # it may restart silently
             warning = Finding("gpu-pickle", WARNING, message, why, cure, at=frames.caller())
             enforcement.enforce(Report([warning], checked=False), settings.current())
         old_stand_ins.fail(Finding("gpu-pickle", ERROR, message, why, cure), ImportError)
 
 
-_LATER_OPTIONS = {"convdim": 2, "filter_dilation": (1, 1), "num_groups": 1, "unshared": False}
-
-
-def _is_outdated(node: Any) -> bool:
+def _is_outdated(node: Apply) -> bool:
     if isinstance(node.op, BaseAbstractConv):
         return not hasattr(node.op, "num_groups")
     if isinstance(node.op, (T.MaxAndArgmax, T.Argmax)):
@@ -139,15 +136,14 @@ def _is_outdated(node: Any) -> bool:
     return type(node.op).__module__ == "theano.tensor.signal.pool" and hasattr(node.op, "ds")
 
 
-def _update_node(node: Any) -> None:
+def _update_node(node: Apply) -> None:
     op = node.op
     if isinstance(op, BaseAbstractConv):
-        vars(op).update(_LATER_OPTIONS, **vars(op))
-    elif isinstance(op, (T.MaxAndArgmax, T.Argmax)):  # the axes were an input
+        vars(op).update(_NEWER_CONV_OPTIONS, **vars(op))
+    elif isinstance(op, (T.MaxAndArgmax, T.Argmax)):  # older Theanos pass the axes as an input
         axes = node.inputs.pop().data
         node.op = type(op)(list(range(node.inputs[0].ndim)) if axes is None else axes.ravel().tolist())
-    else:  # and the window of a pooling was not
+    else:  # older Theanos keep a pooling's window in the op
         node.inputs += [T.as_tensor_variable(each) for each in (op.ds, op.st, op.padding)]
-        node.op = (
-            type(op)(op.ignore_border) if type(op).__name__ == "MaxPoolGrad" else type(op)(op.ignore_border, op.mode)
-        )
+        mode = [] if type(op).__name__ == "MaxPoolGrad" else [op.mode]
+        node.op = type(op)(op.ignore_border, *mode)

@@ -1,4 +1,4 @@
-"""How a class of the old backend is imitated with Theano's own objects, and how a name is refused."""
+"""Imitate the old backend's classes with Theano's own objects, and refuse the names that have no equivalent."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ import theano
 from .. import enforcement, settings
 from ..findings import ERROR, Finding
 from ..machine.messages.programs import USE_CONV3D
-from ..support import frames
+from ..support import Apply, Tensor, frames
 from . import old_callers
 
 # fmt: off
@@ -33,13 +33,13 @@ _NO_EQUIVALENT: List[Tuple[str, str, str]] = [
 
 
 class Formula(object):
-    """In place of an op: a call builds the same value from other ops. Its attributes are those that the op pickled."""
+    """Stands in for an op: a call builds the same value from other ops. It has the attributes that the op pickled."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        _refuse_unused(cls, [name for name in _users_methods(cls) if name == "grad" or hasattr(theano.Op, name)])
+        _refuse_overrides(cls, [name for name in _users_methods(cls) if name == "grad" or hasattr(theano.Op, name)])
         return object.__new__(cls)
 
-    def make_node(self, *inputs: Any, **by_name: Any) -> Any:
+    def make_node(self, *inputs: Any, **by_name: Any) -> Apply:
         return self(*inputs, **by_name).owner
 
     def __call__(self, *inputs: Any, **by_name: Any) -> Any:
@@ -47,27 +47,27 @@ class Formula(object):
         result = self._formula(*inputs, **by_name)
         return [result] if as_list else result
 
-    _formula: Callable[..., Any]  # its parameters are those of the old op's `make_node`
+    _formula: Callable[..., Tensor]  # its parameters are those of the old op's `make_node`
 
 
 class Descriptor(object):
-    """In place of the variable of a cuDNN descriptor, whose options programs read as `owner.op`."""
+    """Stands in for the variable of a cuDNN descriptor, whose options programs read from `owner.op`."""
 
     def __init__(self, op: Any) -> None:
         self.owner, self.op = self, op
 
 
 def become(stand_in: Any, real: Any) -> None:
-    """In place, since the unpickler may have handed the object out already."""
-    _refuse_unused(type(stand_in), _users_methods(type(stand_in)))
+    """Turn a stand-in into the real object in place, since the unpickler may have handed it out already."""
+    _refuse_overrides(type(stand_in), _users_methods(type(stand_in)))
     stand_in.__class__, stand_in.__dict__ = type(real), vars(real)
 
 
-def recognising(*class_names: str) -> Callable[[Any], Any]:
-    """Make `isinstance(value, the class)` true of the new backend's counterparts."""
+def recognising(class_name: str) -> Callable[[Any], Any]:
+    """Make a class decorator, so that `isinstance` accepts objects of the new backend's class with this name."""
 
     def is_instance(cls: type, value: Any) -> bool:
-        return type(value).__name__ in class_names
+        return type(value).__name__ == class_name
 
     def decorate(cls: Any) -> Any:
         metaclass = type("Recognising", (type(cls),), {"__instancecheck__": is_instance})
@@ -81,8 +81,8 @@ def _users_methods(cls: type) -> List[str]:
     return sorted({name for each in users for name in vars(each) if name[0] != "_" and callable(getattr(each, name))})
 
 
-def _refuse_unused(cls: type, methods: List[str]) -> None:
-    """To pass over a subclass's `grad` or `perform` would give other numbers."""
+def _refuse_overrides(cls: type, methods: List[str]) -> None:
+    """Refuse a subclass whose methods would never be called. Ignoring its `grad` would give other numbers."""
     if methods:
         message = f"`{cls.__name__}` defines `{'`, `'.join(methods)}` on a class that Theano has removed"
         why = "gpuguard imitates that class with Theano's other ones, which would never call this code"
@@ -92,7 +92,7 @@ def _refuse_unused(cls: type, methods: List[str]) -> None:
 
 
 def no_equivalent(name: str, kind: type) -> None:
-    """Raises a `kind`. A program that catches it has a fallback, and hears nothing."""
+    """Raise a `kind` for a name that is not supplied. A program that catches it has a fallback, and is not warned."""
     importers = [frame.f_globals.get("__name__", "") for frame in frames.outwards(sys._getframe())]
     name = ([name] + [each for each in importers if each.startswith("pylearn2.sandbox.cuda_convnet.")])[-1]
     why, cure = next(row[1:] for row in _NO_EQUIVALENT if re.search(row[0], name))

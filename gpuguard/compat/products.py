@@ -9,14 +9,14 @@ from .editing import Edits, gpu_patch
 
 _MISMATCH = "shape mismatch: the operands of a product do not fit each other"
 _BETA = "*($beta_type *)PyArray_DATA($beta)"
-# For each op: its signature, the axes of its operands as in `einsum`, and what makes the result if one is empty.
-_PRODUCTS = [
-    ("c alpha a b beta -> z", "a:mk b:kn c:mn", f"scale(&$z, $c, {_BETA})"),
-    ("c alpha a b beta -> z", "a:imk b:ikn c:imn", f"scale(&$z, $c, {_BETA})"),
-    ("c alpha a b beta -> z", "a:mk b:k c:m", f"scale(&$z, $c, {_BETA})"),
-    ("c alpha a b -> z", "a:m b:n c:mn", "scale(&$z, $c, 1)"),
-    ("a b -> z", "a:mk b:kn", "fill(&$z, ZEROS, $a, shape)"),
-]
+# By op: its signature, the axes of its operands as in `einsum`, and the C code for the result if an operand is empty.
+_PRODUCTS = {
+    "GpuGemm": ("c alpha a b beta -> z", "a:mk b:kn c:mn", f"scale(&$z, $c, {_BETA})"),
+    "GpuGemmBatch": ("c alpha a b beta -> z", "a:imk b:ikn c:imn", f"scale(&$z, $c, {_BETA})"),
+    "GpuGemv": ("c alpha a b beta -> z", "a:mk b:k c:m", f"scale(&$z, $c, {_BETA})"),
+    "GpuGer": ("c alpha a b -> z", "a:m b:n c:mn", "scale(&$z, $c, 1)"),
+    "GpuDot22": ("a b -> z", "a:mk b:kn", "fill(&$z, ZEROS, $a, shape)"),
+}
 _PRODUCT = """
     const size_t shape[] = {length_of($a, 0), length_of($b, $b->ga.nd - 1)};
     if (require(%s, "%s")) $fail
@@ -25,9 +25,9 @@ _PRODUCT = """
         $theanos
     } else if (%s) $fail"""
 # CLBlast multiplies by a `beta` of 0, and so keeps any NaN that was in the memory.
-_UNREAD = f"if ({_BETA} == 0 && fill(&$c, ZEROS, $c)) $fail $theanos"
+_CLEAR_IF_UNREAD = f"if ({_BETA} == 0 && fill(&$c, ZEROS, $c)) $fail $theanos"
 _CHECK_CONVOLUTION = 'if (require(%s, "%s")) $fail $theanos'
-_CONVOLUTION: Edits = [
+_SCALE_IF_EMPTY: Edits = [
     (r"int err2 = GpuArray_memset\(&\(\*(\w+)\)->ga, 0\);", r"return scale(\1, *\1, beta); int err2 = 0;", 1)
 ]
 
@@ -35,17 +35,18 @@ _CONVOLUTION: Edits = [
 @gpu_patch("blas:GpuGemm,GpuGemmBatch,GpuGemv,GpuGer,GpuDot22")
 def multiply_empty_matrices(changes: Changes, *ops: Any) -> None:
     """Matrix products take empty arrays, and check their shapes. cuBLAS refuses them, and `GpuGemv` writes zeros."""
-    for op, (signature, axes, otherwise) in zip(ops, _PRODUCTS):
-        editing.enclose(changes, op, signature, _PRODUCT % (_lengths_agree(axes), _MISMATCH, otherwise))
+    for op in ops:
+        signature, axes, if_empty = _PRODUCTS[op.__name__]
+        editing.enclose(changes, op, signature, _PRODUCT % (_lengths_agree(axes), _MISMATCH, if_empty))
         if op.__name__ == "GpuGemv" and any(device.startswith("opencl") for device in devices.contexts()):
-            editing.enclose(changes, op, "c alpha a b beta ->", _UNREAD)
+            editing.enclose(changes, op, "c alpha a b beta ->", _CLEAR_IF_UNREAD)
 
 
 @gpu_patch("dnn:GpuDnnConv,GpuDnnConvGradI,GpuDnnConvGradW")
 def convolve_empty_batches(changes: Changes, *ops: Any) -> None:
     """A convolution of no images leaves `beta * c`. Theano zeroes weights that were merged with their gradient."""
     for op, signature, file in zip(ops, ("x w y ->", "w y x ->", "x y w ->"), ("dnn_fwd.c", "dnn_gi.c", "dnn_gw.c")):
-        editing.edit(changes, op, "c_support_code_struct", _CONVOLUTION, file)
+        editing.edit(changes, op, "c_support_code_struct", _SCALE_IF_EMPTY, file)
         editing.enclose(changes, op, signature, _CHECK_CONVOLUTION % (_lengths_agree("x:b w:f y:bf"), _MISMATCH))
 
 
@@ -74,7 +75,7 @@ _OPERANDS: Edits = [
     ),
     (r"\*\((float|double) \*\)(?=PyArray_GETPTR1\(alpha)", "*(DTYPE_INPUT_5 *)", 3),
 ]
-# The kernels want a block's rows to be contiguous. One also takes columns, but only one grid of products.
+# The kernels want a block's rows to be contiguous. Gemv's also takes contiguous columns, if one grid covers it.
 _CHECK_BLOCKS = """
     const size_t rows = length_of($x, 0), products = rows * length_of($x, 1) * length_of($y, 1);
     if (require(length_of($y, 0) == rows && PyArray_DIM($sources, 0) == rows && PyArray_DIM($targets, 0) == rows &&
