@@ -1,4 +1,4 @@
-"""The entries of `allow`, and the project's file of accepted findings."""
+"""Validate and match `allow` entries, and read and write the project's file of accepted findings."""
 
 import io
 import os
@@ -21,7 +21,7 @@ _SITE = r"(?P<file>.+?): (?P<name>[A-Za-z_][\w-]*|" + _FULL_NAME + r"): (?P<sour
 
 
 def entries(allow: Any) -> Tuple[str, ...]:
-    """`allow` as a tuple of valid entries."""
+    """Validate the `allow` option, and return its entries as a tuple."""
     if isinstance(allow, STRING_TYPES) or not hasattr(allow, "__iter__"):
         allow = [allow]
     return tuple(_validated(entry) for entry in allow)
@@ -51,7 +51,7 @@ def _validated(entry: Any) -> str:
 
 
 def accepts(allow: Iterable[str], names: Iterable[Optional[str]], at: Optional[Tuple[Any, Any, Any]]) -> bool:
-    """Whether an entry names this rule or op, or this file, line and source."""
+    """Return whether any entry matches one of `names` (rules or ops), or the (file, line, source) in `at`."""
     file, line, source = at or (None, None, None)
     for entry in allow:
         if entry in names:
@@ -71,7 +71,7 @@ def _is_same_file(named: str, path: str) -> bool:
 
 
 def code(text: str) -> str:
-    """A line of source as an entry holds it."""
+    """Strip the comment from a line of source, and collapse its whitespace."""
     return " ".join(re.sub(r"(^|\s)#.*", "", text).split())
 
 
@@ -81,7 +81,7 @@ def _without_comment(line: str) -> str:
 
 
 def find_file() -> Optional[str]:
-    """`GPUGUARD_ALLOW_FILE`, else the nearest file at or above the working folder, else the script's."""
+    """Find the allow file: `GPUGUARD_ALLOW_FILE`, else the nearest above the working folder, else above the script."""
     if "GPUGUARD_ALLOW_FILE" in os.environ:
         return os.environ["GPUGUARD_ALLOW_FILE"] or None
     script = getattr(sys.modules.get("__main__"), "__file__", None)
@@ -114,7 +114,7 @@ def read_file(path: str) -> Tuple[str, ...]:
 
 
 def add_to_file(path: str, findings: Iterable[Finding]) -> List[str]:
-    """Append entries that accept these findings and no others, wherever their lines move. Returns the new ones."""
+    """Append entries that accept just these findings, even if their lines move, and return the new entries."""
     exists = os.path.exists(path)
     known = read_file(path) if exists else ()
     added: List[str] = []

@@ -44,8 +44,9 @@ def configure(
 
     options = settings.layer(device=device, backend=backend, repairs=repairs, move=move)
     options.update(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans, tf32=tf32))
-    if devices.set_too_late(options):
-        raise enforcement.refusal(Report(devices.set_too_late(options), checked=False))
+    too_late = devices.check_late_settings(options)
+    if too_late:
+        raise enforcement.refusal(Report(too_late, checked=False))
     settings.configure(options)
     devices.announce_settings()
 
@@ -107,7 +108,7 @@ def guard(
     return scope if build is None else scope(build)
 
 
-def function(*args: Any, **kwargs: Any) -> Any:
+def function(*args: Any, **kwargs: Any) -> Function:
     """``theano.function``, guarded. Returns Theano's own ``Function``."""
     with guard():
         import theano
@@ -184,7 +185,7 @@ def _require_function(fn: Any) -> None:
 
 
 def arm() -> None:
-    """Arrange to act when Theano is imported, and when the program dies. This never raises, and loads little."""
+    """Hook Theano's import and `sys.excepthook`. This never raises, and imports little."""
     try:
         if "theano" in sys.modules:
             _start().adopt(sys.modules["theano"])
@@ -210,5 +211,5 @@ def _explain_death(excepthook: "Callable[..., None]", kind: type, error: BaseExc
         from .machine.messages import deaths
 
         deaths.explain(error, trace)
-    except Exception as failure:  # or Python would print the program's traceback again
+    except Exception as failure:  # if this hook raised, Python would print the program's traceback again
         sys.stderr.write(f"gpuguard: no cause was looked for, because of {type(failure).__name__}: {failure}\n")

@@ -11,7 +11,7 @@ from . import enforcement, progress, settings
 from .findings import ERROR, Finding
 from .graph import source_lines
 from .machine import cudnn
-from .support import frames
+from .support import Apply, frames
 from .support.files import text_of
 from .support.patches import HOOK, ON_IMPORT, Changes, patch
 from .support.python2 import native, utf8
@@ -21,11 +21,11 @@ _FIRST_ERROR = (
     r"[^\s:'\"]+(?::\d+|\(\d+\))(?::\d+)?: (?:fatal |catastrophic )?error\b.*|nvcc (?:fatal|error).*|"
     r"\S*\bld\S*: (?!warning).*|\S+: (?:fatal )?error: .*"
 )
-_being_compiled: Dict[threading.Thread, Any] = {}
+_being_compiled: Dict[threading.Thread, Optional[Apply]] = {}
 
 
-class _Held:
-    """Holds back what one thread writes to a stream. Other threads' output passes."""
+class _BufferedStream:
+    """Buffer what the current thread writes to a stream, and pass other threads' output through."""
 
     def __init__(self, stream: Any, held: List[Tuple[Any, Any]]) -> None:
         self._stream, self._held, self._thread = stream, held, threading.current_thread()
@@ -55,18 +55,18 @@ def watch_nvcc(changes: Changes, compiler: Any) -> None:
 @patch("theano.gof.cc:CLinker", ON_IMPORT, HOOK)
 def watch_linker(changes: Changes, linker: Any) -> None:
     """The error of a module or a GPU kernel that does not build names its op and the user's line."""
-    changes.wrap(linker, "compile_cmodule", _note_node)
+    changes.wrap(linker, "compile_cmodule", _record_node)
     changes.wrap(linker, "cthunk_factory", _load_module)
 
 
-def _note_node(compile_cmodule: Callable[..., Any], linker: Any, *args: Any, **kwargs: Any) -> Any:
+def _record_node(compile_cmodule: Callable[..., Any], linker: Any, *args: Any, **kwargs: Any) -> Any:
     with Changes() as changes:
         changes.set_item(_being_compiled, threading.current_thread(), (linker.node_order or [None])[-1])
         return compile_cmodule(linker, *args, **kwargs)
 
 
 def _load_module(load: Callable[..., Any], linker: Any, *args: Any, **kwargs: Any) -> Any:
-    """The new backend builds an op's GPU kernels as its module is loaded."""
+    """Report a GPU kernel that fails to build. The new backend builds kernels as it loads an op's module."""
     try:
         return load(linker, *args, **kwargs)
     except RuntimeError as error:
@@ -92,7 +92,7 @@ def _compile(compile_str: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
         with Changes() as changes, progress.module(name):
             for stream in ("stdout", "stderr"):
-                changes.set(sys, stream, _Held(getattr(sys, stream), held))
+                changes.set(sys, stream, _BufferedStream(getattr(sys, stream), held))
             return compile_str(*args, **kwargs)
     except Exception as error:
         output = "".join(native(text) for _, text in held)
@@ -110,7 +110,7 @@ def _compile(compile_str: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _shortened(error: Exception, saved: Optional[str]) -> Exception:
-    """The cause is printed above the error, so it must not bring the compiler's whole output back."""
+    """Truncate Theano's error. Python prints it as the cause, which would repeat the compiler's whole output."""
     if saved and len(str(error)) > 300:
         error.args = (f"{str(error.args[0])[:120]}... (the rest is in {saved})",)
     error.__traceback__ = None
@@ -118,11 +118,11 @@ def _shortened(error: Exception, saved: Optional[str]) -> Exception:
 
 
 def _save(source: str, output: str, error: Exception) -> Optional[str]:
-    theanos_own = re.search(r"C code in this temporary file: (.+)", output)
+    theano_dump = re.search(r"C code in this temporary file: (.+)", output)
     parts = [output, f"{type(error).__name__}: {error}"]
     try:
-        if theanos_own:  # Theano 1.0 keeps the source, the command and the compiler's output there
-            parts.append(text_of(theanos_own.group(1), most_bytes=-1))
+        if theano_dump:  # Theano 1.0 saves the source, the command and the compiler's output in that file
+            parts.append(text_of(theano_dump.group(1), most_bytes=-1))
         elif not re.search(_SOURCE_LINE, output):
             parts.append(source)
         handle, path = tempfile.mkstemp(prefix="gpuguard-compile-", suffix=".txt")
@@ -133,15 +133,15 @@ def _save(source: str, output: str, error: Exception) -> Optional[str]:
     return path
 
 
-def _finding(name: str, node: Any, output: str, error: Exception, saved: Optional[str]) -> Finding:
+def _finding(name: str, node: Optional[Apply], output: str, error: Exception, saved: Optional[str]) -> Finding:
     from .machine.messages.cudnn import LOST_RNNS
     from .machine.messages.recogniser import recognise
 
     # g++'s lines reach the exception joined by full stops.
-    said = re.sub(_SOURCE_LINE, "", output) + "\n" + str(error).replace(". ", "\n")
-    first = re.search(_FIRST_ERROR, said)
+    log = re.sub(_SOURCE_LINE, "", output) + "\n" + str(error).replace(". ", "\n")
+    first = re.search(_FIRST_ERROR, log)
     why = [(first.group() if first else str(error).strip().partition("\n")[0])[:300]]
-    known = [each for each in recognise(said) if each.rule != "compile-failed"]
+    known = [each for each in recognise(log) if each.rule != "compile-failed"]
     if name == "_RNNDescriptor" and cudnn.lacks_convolutions(cudnn.loaded()):  # whichever error comes first
         known = [LOST_RNNS.fill()]
     why += [each.message + (f": {each.why}" if each.why else "") for each in known[:1]]
@@ -149,7 +149,8 @@ def _finding(name: str, node: Any, output: str, error: Exception, saved: Optiona
     cure = "if the op is your own, correct its C code; if not, `gpuguard doctor` checks the compilers and libraries"
     place = (source_lines.of_node(node) if node else None) or frames.caller()
     verb = "compiled, but cannot be loaded" if isinstance(error, ImportError) else "failed to compile"
-    cure, op = known[0].help if known else cure, name if node else None
+    cure = known[0].help if known else cure
+    op = name if node else None
     finding = Finding("compile-failed", ERROR, f"{name} {verb}", "\n".join(why), cure, op=op, at=place)
     finding._refers_to_doctor = not known or known[0]._refers_to_doctor
     return finding

@@ -1,4 +1,4 @@
-"""See each function that the program compiles, have it judged, and enforce the verdict.
+"""Intercept each function that the program compiles, have it judged, and enforce the verdict.
 
 Every route to a compiled function, copying and unpickling included, passes `Function.__init__`.
 """
@@ -20,11 +20,11 @@ from .support.patches import COMPILING, HOOK, THEANO_IMPORTED, Changes, patch
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 
 # Theano's files that only pass a compile on. A call from any other file of Theano's is internal.
-_MACHINERY = ("function_module", "function", "pfunc", "debugmode", "graph", "pkl_utils", "configparser")
+_PASS_THROUGH_FILES = ("function_module", "function", "pfunc", "debugmode", "graph", "pkl_utils", "configparser")
 
 _being_copied: Dict[threading.Thread, source_lines.Source] = {}
-_judged_early: Any = weakref.WeakKeyDictionary()  # the makers of functions that have had their verdict
-_owner: List[int] = []  # the process that started the GPU
+_judged_early: Any = weakref.WeakKeyDictionary()  # FunctionMaker -> whether it was judged before compiling
+_gpu_owner_pid: Optional[int] = None  # the process that started the GPU
 
 
 @patch("theano.compile.function_module:FunctionMaker,Function", THEANO_IMPORTED, HOOK)
@@ -37,7 +37,7 @@ def watch_compiles(changes: Changes, maker: Any, function: Any) -> None:
 
 
 def report_on(function: Function, options: Settings) -> Report:
-    """A bug in this analysis must not end a training run, so it becomes a finding."""
+    """Judge a compiled function. A bug in the analysis becomes a finding, so it cannot end a training run."""
     origin, backend = source_lines.origin_of(function), devices.started()
     if devices.predicts(options) or backend is None:
         return extras.call("predict_report", origin, options)
@@ -49,24 +49,24 @@ def report_on(function: Function, options: Settings) -> Report:
         return Report([unchecked(f"`{origin.name}`", error)], checked=False, function=origin.name)
 
 
-def _route() -> Optional[List[Any]]:
-    """The frames from this compile out to the code that asked for it, or None if Theano itself did."""
+def _compile_frames() -> Optional[List[Any]]:
+    """Return the frames from here out to the code that asked for this compile, or None for an internal compile."""
     if patches.is_own_compile():
         return None
-    route = []
+    stack = []
     for frame in frames.outwards(sys._getframe()):
         file = frame.f_code.co_filename
-        route.append(frame)
+        stack.append(frame)
         if frames.in_package(file, "theano"):
-            if os.path.splitext(os.path.basename(file))[0] not in _MACHINERY:
+            if os.path.splitext(os.path.basename(file))[0] not in _PASS_THROUGH_FILES:
                 return None
         elif not frames.in_package(file, "gpuguard"):
             break
-    return route
+    return stack
 
 
 def _can_be_judged(options: Settings) -> bool:
-    """If Theano is not on a GPU and nothing is predicted, raise or warn as the level says."""
+    """Return whether there is a GPU or a prediction to judge by. If not, raise or warn as the level says."""
     start = devices.start_record()
     if devices.predicts(options):
         return True
@@ -89,17 +89,17 @@ def _optimise(optimise: Callable[..., None], maker: Any, *args: Any, **kwargs: A
     if patches.is_own_compile():
         return optimise(maker, *args, **kwargs)
     options = settings.current()
-    route = None if options.level == "off" else _route()
-    # Both before minutes of compiling, not after.
-    if route and _can_be_judged(options) and devices.predicts(options):
-        _judged_early[maker] = _predict_early(route, options, args, kwargs.get("name"))
-    with _compiling("optimising", bool(route), options):
+    stack = None if options.level == "off" else _compile_frames()
+    # Report a failed start or a predicted verdict now, not after minutes of compiling.
+    if stack and _can_be_judged(options) and devices.predicts(options):
+        _judged_early[maker] = _predict_early(stack, options, args, kwargs.get("name"))
+    with _compiling("optimising", bool(stack), options):
         optimise(maker, *args, **kwargs)
 
 
-def _predict_early(route: List[Any], options: Settings, args: Tuple[Any, ...], name: Optional[str]) -> bool:
-    """Enforce a predicted verdict, and return whether there was one. If not, Theano may have a better error."""
-    if not any(frame.f_code.co_name == "orig_function" for frame in route):  # it puts the arguments in order
+def _predict_early(stack: List[Any], options: Settings, args: Tuple[Any, ...], name: Optional[str]) -> bool:
+    """Enforce a predicted verdict, and return whether there was one. If not, Theano may raise a clearer error."""
+    if not any(frame.f_code.co_name == "orig_function" for frame in stack):  # it puts the arguments in order
         return False
     origin = source_lines.origin_here(name, source_lines.source_of(*args[:3]), options)
     with progress.shown("predicting"):
@@ -109,14 +109,14 @@ def _predict_early(route: List[Any], options: Settings, args: Tuple[Any, ...], n
     return report.checked
 
 
-def _link(link: Callable[..., Any], maker: Any, *args: Any, **kwargs: Any) -> Any:
+def _link(link: Callable[..., Any], maker: Any, *args: Any, **kwargs: Any) -> Function:
     options = settings.current()
-    with _compiling("compiling", options.level != "off" and _route() is not None, options):
+    with _compiling("compiling", options.level != "off" and _compile_frames() is not None, options):
         return link(maker, *args, **kwargs)
 
 
-def _copy(copy: Callable[..., Any], function: Function, *args: Any, **kwargs: Any) -> Any:
-    """A copy starts from the optimised graph, which cannot be placed again, so it takes the original's source."""
+def _copy(copy: Callable[..., Any], function: Function, *args: Any, **kwargs: Any) -> Function:
+    """Give a copy its original's source graph. Theano copies the optimised one, which cannot be predicted again."""
     source = source_lines.origin_of(function).source
     if args[2] if len(args) > 2 else kwargs.get("delete_updates"):
         inputs = [sys.modules["theano"].In(spec.variable, shared=spec.shared) for spec in source.inputs]
@@ -128,10 +128,10 @@ def _copy(copy: Callable[..., Any], function: Function, *args: Any, **kwargs: An
 
 def _finish(initialise: Callable[..., None], function: Function, *args: Any, **kwargs: Any) -> None:
     initialise(function, *args, **kwargs)
-    route, maker = _route(), function.maker
-    if route is None:
-        maker.fgraph.is_theanos_own = True  # a plain flag, on the part that every Theano pickles whole
-    if route is None or _is_inner_function(maker):
+    stack, maker = _compile_frames(), function.maker
+    if stack is None:
+        maker.fgraph.is_theanos_own = True  # marks it for unpickling: every Theano pickles the graph whole
+    if stack is None or _is_inner_function(maker):
         return
     options, place = settings.current(), frames.caller()
     if function.name and frames.in_package(function.name, "gpuguard"):  # Theano named it after our wrapper
@@ -143,19 +143,19 @@ def _finish(initialise: Callable[..., None], function: Function, *args: Any, **k
         report = report_on(function, options)
         progress.clear()
         enforcement.enforce(report, options)
-    is_eval = any(frame.f_code.co_name == "eval" for frame in route)
-    is_librarys_eval = is_eval and frames.owner(route[-1].f_code.co_filename) != frames.USER
+    is_eval = any(frame.f_code.co_name == "eval" for frame in stack)
+    is_librarys_eval = is_eval and frames.owner(stack[-1].f_code.co_filename) != frames.USER
     extras.emit(extras.COMPILED, options, function=function, is_librarys_eval=is_librarys_eval)
 
 
 def _is_inner_function(maker: Any) -> bool:
-    """Unpickling rebuilds these with no frame of Theano's above them. They are judged with their outer function."""
+    """Recognise an unpickled inner function, which the stack does not reveal. It is judged with its outer one."""
     features = [type(feature).__name__ for feature in maker.fgraph._features]
     return hasattr(maker.fgraph, "is_theanos_own") or "NoOutputFromInplace" in features
 
 
 def watch_forks() -> None:
-    """Have children that are forked from now on refuse the GPU. The parent's calls are left alone."""
+    """Make children that are forked from now on refuse GPU calls, at no cost to the parent's calls."""
     _refuse_forked_worker()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=refuse_gpu_calls.apply)
@@ -178,8 +178,9 @@ def refuse_gpu_calls(changes: Changes, function_class: Any) -> None:
 
 
 def _refuse_forked_worker() -> None:
-    _owner[:] = _owner or [os.getpid()]
-    if os.getpid() != _owner[0]:
+    global _gpu_owner_pid
+    _gpu_owner_pid = _gpu_owner_pid or os.getpid()
+    if os.getpid() != _gpu_owner_pid:
         message = "this worker was forked after its parent had started the GPU"
         cure = 'start workers with `multiprocessing.get_context("spawn")`, or import Theano only inside the worker'
         why = "a GPU context does not survive `fork`"

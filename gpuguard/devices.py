@@ -29,16 +29,16 @@ def backend_of(device: str) -> str:
 
 
 def contexts() -> Dict[str, Any]:
-    """Those that the new backend has opened, by device."""
+    """Return the contexts that the new backend has opened, by device name."""
     package = sys.modules.get("theano.gpuarray") or sys.modules.get("theano.sandbox.gpuarray")
     return package.init_dev.devmap if package else {}
 
 
 def started() -> Optional[Backend]:
-    """The backend that really takes work. `config.device` goes on naming one that failed."""
+    """Return the backend that is running, if any. `config.device` cannot tell: it still names one that failed."""
     if _start.theano is None or _start.failure:
         return None
-    old = sys.modules.get("theano.sandbox.cuda")  # the one that gpuguard supplies has no file
+    old = sys.modules.get("theano.sandbox.cuda")  # gpuguard's mock of it has no `__file__`
     if old and "__file__" in vars(old) and getattr(old, "cuda_enabled", False) and old.use.device_number is not None:
         return Backend(OLD, f"gpu{old.use.device_number}", native(old.active_device_name()))
     if contexts() and is_tagged("gpuarray_opt", "fast_run"):
@@ -53,10 +53,10 @@ def uses_fastmath() -> bool:
 
 
 class Start(NamedTuple):
-    options: Optional[Settings]  # those that it began with
-    theano: Any  # once it has loaded; kept even when the import then raises, since it cannot be imported twice
+    options: Optional[Settings]  # the settings when Theano was imported
+    theano: Any  # the loaded module, kept even if the import then raises, since it cannot be imported twice
     failure: List[Finding]
-    cause: Optional[BaseException]  # of the failure
+    cause: Optional[BaseException]  # the exception behind `failure`
     cpu_reason: List[Finding]  # why no device was started; a warning if the user chose that
     notes: List[Finding]
     uses_old_backend: bool
@@ -81,20 +81,19 @@ def record_start(**fields: Any) -> None:
 
 
 def why_on_cpu() -> List[Finding]:
-    """As errors, even if the user chose the CPU: the caller has asked for proof of a GPU."""
-    start = _start
-    if start.failure or errors_in(start.cpu_reason):
-        return start.failure or start.cpu_reason
+    """Explain why Theano is on the CPU. These are errors even if the user chose it: the caller wants a GPU."""
+    if _start.failure or errors_in(_start.cpu_reason):
+        return _start.failure or _start.cpu_reason
     chosen = [
-        Finding(it.rule, ERROR, it.message, it.why, it.help, file=it.file, line=it.line) for it in start.cpu_reason
+        Finding(it.rule, ERROR, it.message, it.why, it.help, file=it.file, line=it.line) for it in _start.cpu_reason
     ]
     why = "it was imported while gpuguard was off or predicting, so no device was chosen"
     cure = "import Theano outside that block, or set `device=cuda0` in THEANO_FLAGS; " + PREDICT
     return chosen or [Finding("cpu-device", ERROR, "Theano is on the CPU", why, cure)]
 
 
-def imported_first(theano: Any) -> List[Finding]:
-    """The reason, should a Theano that came before gpuguard be on the CPU."""
+def check_import_order(theano: Any) -> List[Finding]:
+    """Return the finding to report if a Theano that was imported before gpuguard turns out to be on the CPU."""
     device = vars(type(theano.config))["device"]
     if device.val == "cpu" and not device.is_default:
         message = "Theano is configured for the CPU, so its compiles are not checked"
@@ -115,16 +114,12 @@ def unpredictable() -> List[Finding]:
     return [Finding("backend-unavailable", ERROR, "the old backend cannot be predicted", why, cure)]
 
 
-def set_too_late(layer: Layer) -> List[Finding]:
-    """`device`, `backend` and `repairs` act while Theano is imported."""
+def check_late_settings(layer: Layer) -> List[Finding]:
+    """Return an error if the layer changes `device`, `backend` or `repairs` after Theano's import has used them."""
     began_with, backend = _start.options, started()
-    actual = [
-        ("device", backend.device if backend else "cpu"),
-        ("backend", backend and backend.name),
-        ("repairs", None),
-    ]
-    for name, value in actual if began_with else ():
-        if name in layer and layer[name] not in (getattr(began_with, name), value):
+    in_use = {"device": backend.device, "backend": backend.name} if backend else {"device": "cpu"}
+    for name in ("device", "backend", "repairs"):
+        if began_with and name in layer and layer[name] not in (getattr(began_with, name), in_use.get(name)):
             message = f"`{name}` cannot be set once Theano is imported"
             why = "Theano starts its device while it is imported"
             cure = "call `gpuguard.configure` before anything imports Theano"
@@ -133,7 +128,7 @@ def set_too_late(layer: Layer) -> List[Finding]:
 
 
 def is_theano_1() -> bool:
-    """Those of Theano 1.0, the first to move integers."""
+    """Return whether this is Theano 1.0, the first release that moves integers to the GPU."""
     return hasattr(sys.modules["theano"].tensor, "AdvancedBooleanSubtensor")
 
 
@@ -161,10 +156,9 @@ def announce_settings() -> None:
 
 def repair_notes() -> List[Finding]:
     """List what was repaired in this process, and the repairs that could not be made."""
-    found = [
-        Finding("repair", NOTE, it.what, it.why) for it in patches.registry if it.changes and it.kind in patches.REPAIRS
-    ]
-    return _start.notes + found + [unrepaired(each, WARNING) for each in patches.registry if each.failure]
+    applied = [each for each in patches.registry if each.changes and each.kind in patches.REPAIRS]
+    failed = [unrepaired(each, WARNING) for each in patches.registry if each.failure]
+    return _start.notes + [Finding("repair", NOTE, each.what, each.why) for each in applied] + failed
 
 
 def unrepaired(patch: patches.Patch, severity: str) -> Finding:

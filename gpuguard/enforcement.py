@@ -16,9 +16,9 @@ __tracebackhide__ = True  # pytest shows the user's frames, not these
 logger = logging.getLogger("gpuguard")
 logger.addHandler(logging.NullHandler())
 
-# Told of each report and of the error that it raised, so that `except:` hides nothing from them.
+# Called with each report and its error before that is raised, so a program's `except:` hides nothing from them.
 observers: List[Callable[[Report, Optional[Exception]], None]] = []
-# Told of the known cause of which a program dies. One that returns True has shown it.
+# Called with the diagnosis of an uncaught exception. One that returns True has displayed it.
 death_observers: List[Callable[[Report], bool]] = []
 _warned: Dict[Any, Any] = {}
 _has_warned_of_start = False
@@ -27,52 +27,55 @@ Acceptance = Callable[[List[Optional[str]], Any], bool]
 
 
 def acceptance(options: Settings) -> Acceptance:
-    """Tells whether any of some rules or ops is accepted at a place. A graph is judged with it, cause by cause."""
+    """Return a predicate `(names, place)` that tells whether `allow` accepts any of those rules or ops there."""
     return lambda names, place: allow.accepts(options.allow, names, place)
 
 
 def unaccepted(findings: List[Finding], options: Settings) -> List[Finding]:
-    """A finding with an `accept` is a graph's, and has been through `acceptance` already."""
+    """Drop the findings that `allow` accepts. Graph findings, which have `accept` set, were filtered already."""
     accepts = acceptance(options)
     return [each for each in findings if each.accept or not accepts([each.rule], (each.file, each.line, each.source))]
 
 
 def enforce(report: Report, options: Settings) -> None:
     """Raise, warn or log as the level says."""
-    _act(report, options, _error(report, options))
+    _dispatch(report, options, _error_for(report, options))
 
 
 def enforce_start(findings: List[Finding], options: Settings, cause: Optional[BaseException] = None) -> None:
-    """For why Theano is not on a GPU, which each compile meets again: raise every time, but warn only the first."""
+    """Report why Theano is not on a GPU. Every compile calls this, so it raises each time but warns only once."""
     global _has_warned_of_start
     report = Report(findings, checked=False)
-    error = _error(report, options, errors.BackendError, cause)  # even a failed compile is then a failed start
+    error = _error_for(report, options, errors.BackendError, cause)  # a failed compile is a BackendError too
     if error or not (_has_warned_of_start or options.level == "off"):
         _has_warned_of_start = _has_warned_of_start or not error
-        _act(report, options, error)
+        _dispatch(report, options, error)
 
 
 def enforce_failure(finding: Finding, options: Settings, kind: type, cause: Any = None, warns: bool = True) -> None:
-    """Where Theano alone raises a `kind`. A program may expect that, so the error is one too, and is not observed."""
+    """Replace Theano's error with one that is also a `kind`. Programs may expect it, so observers are not told."""
     report = Report([finding], checked=False)
-    error = _error(report, options, kind, cause)
+    error = _error_for(report, options, kind, cause)
     if error:
         raise error
     if warns:
-        _act(report, options, None)
+        _dispatch(report, options, None)
 
 
 def fails_run(unchecked: Report, options: Settings) -> bool:
-    """A function that could not be checked does not stop a program, but its run is no proof."""
+    """Return whether an unchecked function fails the run. The program goes on, but the run proves nothing."""
     return options.level != "warn" and bool(unchecked.findings)
 
 
 def refusal(report: Report) -> Exception:
-    """For a request that has no answer, at any level and whatever is accepted."""
+    """Return the error for an impossible request, which is raised whatever the level and `allow` say."""
     return getattr(errors, RULES[report.findings[0].rule].raises)(report)
 
 
-def _error(report: Report, options: Settings, also: Optional[type] = None, cause: Any = None) -> Optional[Exception]:
+def _error_for(
+    report: Report, options: Settings, also: Optional[type] = None, cause: Any = None
+) -> Optional[Exception]:
+    """Remove accepted findings from the report, and return the error that the level calls for, if any."""
     report.findings = unaccepted(report.findings, options)
     fatal = {"strict": alarms_in(report.findings), "raise": errors_in(report.findings)}.get(options.level)
     if not fatal:
@@ -83,7 +86,7 @@ def _error(report: Report, options: Settings, also: Optional[type] = None, cause
         return cause
 
 
-def _act(report: Report, options: Settings, error: Optional[Exception]) -> None:
+def _dispatch(report: Report, options: Settings, error: Optional[Exception]) -> None:
     for finding in report.findings:
         if finding.severity == NOTE:
             logger.info("%s", finding)

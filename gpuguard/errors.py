@@ -13,7 +13,7 @@ class GpuGuardError(Exception):
         self.report = report
 
     def __str__(self) -> str:
-        return str(self.report)  # not `args`, to which Theano adds
+        return str(self.report)  # not `args`, because Theano appends to them
 
     def __reduce__(self) -> "Tuple[Any, ...]":
         return _rebuild, (getattr(self, "_kinds", (type(self), None)), self.report)
@@ -40,13 +40,13 @@ class GpuGuardWarning(UserWarning):
 
 
 for _public in (GpuGuardError, BackendError, CudaMismatchError, CpuFallbackError, CompileError, GpuGuardWarning):
-    _public.__module__ = "gpuguard"  # as tracebacks and pickles name them
+    _public.__module__ = "gpuguard"  # so that tracebacks and pickles show the public name
 
 _blends: "Dict[Tuple[type, type], Type[GpuGuardError]]" = {}
 
 
 def blend(kind: "Type[GpuGuardError]", other: Optional[type]) -> "Type[GpuGuardError]":
-    """A subclass of `kind` that `except other:` catches too."""
+    """Return a subclass of `kind` that `except other:` catches too."""
     if other is None or issubclass(kind, other):
         return kind
     if issubclass(other, kind):

@@ -1,4 +1,4 @@
-"""What gpuguard has to say, as plain data."""
+"""Findings and reports, as plain data."""
 
 from collections import OrderedDict
 from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple
@@ -103,10 +103,8 @@ class Report:
     def to_dict(self) -> "Dict[str, Any]":
         """The attributes, ready for JSON."""
         keys = ("ok", "checked", "predicted", "function", "device", "counts", "gpu_ops", "facts", "cost")
-        return OrderedDict(
-            [(key, getattr(self, key)) for key in keys]
-            + [("findings", [finding.to_dict() for finding in self.findings])]
-        )
+        findings = [finding.to_dict() for finding in self.findings]
+        return OrderedDict([(key, getattr(self, key)) for key in keys] + [("findings", findings)])
 
     def __repr__(self) -> str:
         return f"<Report: {text.headline(self)}>"
@@ -121,7 +119,7 @@ class Report:
 
 
 class Template:
-    """A row of a table of findings. Its texts are format strings, so a user's text enters only as a field."""
+    """A finding with format strings for texts. Pass a user's text as a field, so its braces are never parsed."""
 
     def __init__(self, rule: str, severity: str, *texts: str) -> None:
         self.rule, self.severity, self.texts = rule, severity, texts
@@ -155,6 +153,6 @@ def referring_to_doctor(finding: Finding) -> Finding:
 def unchecked(what: str, error: BaseException) -> Finding:
     why = f"gpuguard's analysis failed with {type(error).__name__}: {error}"
     cure = "please report this as a bug in gpuguard"
-    if isinstance(error, ImportError):  # `gpuguard run` lends the package to other Pythons, but not what it needs
+    if isinstance(error, ImportError):  # `gpuguard run` lends other Pythons the package, but not its dependencies
         cure = "install gpuguard for this Python; if it is, " + cure
     return Finding("unchecked", WARNING, f"{what} was not checked", why, cure)

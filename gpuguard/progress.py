@@ -1,4 +1,4 @@
-"""Show that a long compile is at work. A quick one prints nothing."""
+"""Show a progress line during a long compile. A quick one prints nothing."""
 
 import contextlib
 import os
@@ -103,7 +103,7 @@ def module(op: str) -> Iterator[None]:
 
 
 def show_jobs(count_jobs: Callable[[], Tuple[int, int]]) -> None:
-    """Show a parallel build, by a function that counts its finished jobs and all of them."""
+    """Show the progress of a parallel build. `count_jobs()` returns the numbers of finished and of all jobs."""
     for progress in _running:
         progress.count_jobs = count_jobs
 

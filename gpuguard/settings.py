@@ -27,7 +27,7 @@ class Settings(NamedTuple):
     move: bool
 
 
-class _Blocks(threading.local):
+class _ThreadBlocks(threading.local):
     def __init__(self) -> None:
         self.layers: List[Layer] = []
 
@@ -36,13 +36,13 @@ _DEFAULTS = Settings(None, "auto", True, "raise", (), predict=False, cudnn=None,
 _is_armed = True
 _configured: Layer = {}
 _process_layers: List[Any] = []  # from `gpuguard run` and the fixture; they reach every thread
-_blocks = _Blocks()
-_open_blocks: Dict[int, Layer] = {}  # those of every thread, by identity
+_blocks = _ThreadBlocks()
+_open_blocks: Dict[int, Layer] = {}  # the open blocks of all threads, by `id`
 _project: Dict[str, Any] = {}  # the `file` of accepted findings, and once it is read, its entries in `allow`
 
 
 def layer(**options: Any) -> Layer:
-    """The options that were given, validated."""
+    """Validate the options, and return those that are not None."""
     given = {name: value for name, value in options.items() if value is not None}
     for name, choices in (("level", LEVELS), ("backend", BACKENDS)):
         if name in given and given[name] not in choices:
@@ -64,13 +64,13 @@ def configure(options: Layer) -> None:
 
 
 def disarm() -> None:
-    """Guard only within a layer or a block: the pytest plugin, and not the user, has loaded the package."""
+    """Turn the guard off outside fixtures and `guard` blocks, for when only the pytest plugin imported gpuguard."""
     global _is_armed
     _is_armed = False
 
 
 def add_to_process(options: "Union[Layer, Callable[[], Layer]]") -> None:
-    """A function gives options that another process changes."""
+    """Apply options to every thread. Pass a function if another process may change them."""
     _process_layers.append(options)
 
 
@@ -97,7 +97,7 @@ def current(*extra: Layer) -> Settings:
 
 
 def predicts_anywhere() -> bool:
-    """Whether the process, a test, or a block in any thread asks for prediction."""
+    """Return whether the process, a test, or a block in any thread asks for prediction."""
     layers = [each for each in _process_layers + list(_open_blocks.values()) if not callable(each)]
     return any(each.get("predict") for each in layers) or _merged(_process_layers).predict is True
 
@@ -120,9 +120,9 @@ def _environment() -> Layer:
     readers: List[Tuple[str, str, Any]] = [
         ("GPUGUARD", "level", str.lower),
         ("GPUGUARD_ALLOW", "allow", allow.split),
-        ("GPUGUARD_PREDICT", "predict", _truth),
-        ("GPUGUARD_CUDNN", "cudnn", _truth),
-        ("GPUGUARD_MOVE", "move", _truth),
+        ("GPUGUARD_PREDICT", "predict", _parse_bool),
+        ("GPUGUARD_CUDNN", "cudnn", _parse_bool),
+        ("GPUGUARD_MOVE", "move", _parse_bool),
     ]
     options: Layer = {}
     for variable, name, read in readers:
@@ -135,7 +135,7 @@ def _environment() -> Layer:
     return options
 
 
-def _truth(text: str) -> bool:
+def _parse_bool(text: str) -> bool:
     if text.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
         raise ValueError(f"use 1 or 0, not {text!r}")
     return text.lower() in ("1", "true", "yes", "on")

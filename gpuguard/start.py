@@ -6,7 +6,7 @@ import sys
 import traceback
 from typing import Any, Callable, Dict, List, Optional
 
-from . import compile_errors, compiles, devices, enforcement, extras, progress, settings  # noqa: F401 (it declares hooks)
+from . import compile_errors, compiles, devices, enforcement, extras, progress, settings  # noqa: F401 (for its hooks)
 from .devices import NEW, OLD
 from .errors import GpuGuardError
 from .findings import Finding, Report, errors_in, root_cause_first
@@ -15,33 +15,22 @@ from .machine.configuration import Configuration
 from .machine.gpus import Choice
 from .settings import Settings
 from .support import imports, patches
-from .support.patches import (
-    BEFORE_THEANO,
-    GPU_OR_MOCK,
-    GPU_STARTED,
-    HOOK,
-    ON_CPU,
-    ON_IMPORT,
-    READING_FLAGS,
-    THEANO_IMPORTED,
-    Changes,
-    patch,
-)
+from .support.patches import HOOK, ON_IMPORT, Changes, patch
 from .support.python2 import PY2
 from .text import printable
 
-_BACKENDS_LOGS = ("theano.gpuarray", "theano.sandbox.gpuarray", "theano.sandbox.cuda")
+_BACKEND_LOGGERS = ("theano.gpuarray", "theano.sandbox.gpuarray", "theano.sandbox.cuda")
 
 
 def import_theano(load: imports.Load) -> None:
     options, start, install = settings.current(), devices.start_record(), packages.locate()
     if start.failure:
-        return _import_again(options)
+        return _replay_failure(options)
     if start.theano or install is None:
         return load()
 
     config = Configuration(install, mend=options.repairs)
-    choice = _choose(install, config, options)
+    choice = _choose_device(install, config, options)
     found = configuration.check(config) + choice.findings
     obstacles = packages.obstacles(install, uses_gpuarray=bool(options.predict) or choice.device != "cpu")
     if errors_in(obstacles + found):
@@ -54,19 +43,21 @@ def import_theano(load: imports.Load) -> None:
     _prepare(install, config, choice, options, starts_gpu)
     if options.level == "off":
         load()
-        return _guard(install, options)
-    outcome = _Import(load)
-    if not outcome.has_crashed:
-        _guard(install, options)
+        return _install_hooks(install, options)
+    attempt = _ImportAttempt(load)
+    if not attempt.has_crashed:
+        _install_hooks(install, options)
 
     found += configuration.for_gpu(config, choice.backend) if starts_gpu else []
     backend = devices.started()
-    if outcome.has_crashed or (starts_gpu and (outcome.complaints or not backend)):
+    if attempt.has_crashed or (starts_gpu and (attempt.logged_errors or not backend)):
         from .machine import diagnosis
 
         machine = diagnosis.MachineChecks(install, config, choice)
-        _record_failure(diagnosis.explain_failed_start(machine, outcome.said(), outcome.cause, found), outcome.cause)
-        return _import_again(options)
+        _record_failure(
+            diagnosis.explain_failed_start(machine, attempt.error_text(), attempt.cause, found), attempt.cause
+        )
+        return _replay_failure(options)
     if starts_gpu and backend:
         _print_device(backend, install, choice)
         found += started.check(install, config, choice)
@@ -83,20 +74,20 @@ def import_theano(load: imports.Load) -> None:
 
 
 def adopt(theano: Any) -> None:
-    """Guard a Theano that was imported first. What is wrong with it waits for the first compile."""
+    """Guard a Theano that was imported first. Its problems are reported at the first compile."""
     install, options = packages.locate(), settings.current()
     if install and install.is_fork:
         sys.stderr.write(f"gpuguard: {packages.obstacles(install, False)[0]}\n")
     elif install:
         is_old = not install.has_new_backend or devices.backend_of(theano.config.device) == OLD
-        devices.record_start(options=options, cpu_reason=devices.imported_first(theano), uses_old_backend=is_old)
+        devices.record_start(options=options, cpu_reason=devices.check_import_order(theano), uses_old_backend=is_old)
         patches.begin(packages.releases(install), options)
-        _guard(install, options)
+        _install_hooks(install, options)
         if devices.started():
             compiles.watch_forks()
 
 
-def _choose(install: packages.Install, config: Configuration, options: Settings) -> Choice:
+def _choose_device(install: packages.Install, config: Configuration, options: Settings) -> Choice:
     is_named = gpus.requested(config, options) or config.get("contexts")
     if is_named or (options.predict is not True and options.level != "off"):
         return gpus.choose(install, config, options, driver.query)
@@ -117,7 +108,7 @@ def _prepare(install: packages.Install, config: Configuration, choice: Choice, o
     if on_gpu and options.level != "off" and "print_active_device" not in config.settings:
         flags["print_active_device"] = "False"  # gpuguard's own line says the same
     patches.begin(packages.releases(install), options)
-    extras.emit(BEFORE_THEANO, options)
+    extras.emit(patches.BEFORE_THEANO, options)
 
     def read_settings(load: imports.Load) -> None:
         with Changes() as changes:
@@ -125,7 +116,7 @@ def _prepare(install: packages.Install, config: Configuration, choice: Choice, o
                 changes.set_item(os.environ, "THEANORC", "")  # Theano's own parser would crash on them
             load()
         hand_over_settings.apply(config=config, flags=flags)
-        extras.emit(READING_FLAGS, options, config=config)
+        extras.emit(patches.READING_FLAGS, options, config=config)
 
     imports.around("theano.configparser", read_settings)
 
@@ -140,7 +131,7 @@ def hand_over_settings(changes: Changes, module: Any, config: Configuration, fla
         changes.set(module, "theano_raw_cfg", config.rc.raw_parser)
 
 
-def _guard(install: packages.Install, options: Settings) -> None:
+def _install_hooks(install: packages.Install, options: Settings) -> None:
     """Hook into the Theano that has just loaded, and let the extras do the same."""
 
     def import_gpuarray(load: imports.Load) -> None:
@@ -149,18 +140,18 @@ def _guard(install: packages.Install, options: Settings) -> None:
         load()
 
     devices.record_start(theano=sys.modules["theano"])
-    extras.emit(THEANO_IMPORTED, options)
+    extras.emit(patches.THEANO_IMPORTED, options)
     imports.around("theano.gpuarray", import_gpuarray)
     if devices.contexts():
         _announce_gpu(options)
     elif not devices.started():
-        extras.emit(ON_CPU, options)
+        extras.emit(patches.ON_CPU, options)
     devices.announce_settings()
 
 
 def _announce_gpu(options: Settings) -> None:
-    extras.emit(GPU_OR_MOCK, options)
-    extras.emit(GPU_STARTED, options)
+    extras.emit(patches.GPU_OR_MOCK, options)
+    extras.emit(patches.GPU_STARTED, options)
 
 
 @patch("theano.gpuarray", ON_IMPORT, HOOK, since="0.9")
@@ -179,7 +170,7 @@ def warn_not_guarded(package: str) -> None:
 
 
 def _check_keras(config: Configuration) -> None:
-    """It may be Keras that is importing Theano, or Keras may come later."""
+    """Check Keras's float type once Keras is loaded, which may be during Theano's import or after it."""
     enforcement.enforce(Report(configuration.keras_float64(config)), settings.current())
 
 
@@ -187,8 +178,8 @@ def _record_failure(findings: List[Finding], error: Any) -> None:
     devices.record_start(failure=findings, cause=error.__cause__ if isinstance(error, GpuGuardError) else error)
 
 
-def _import_again(options: Settings) -> None:
-    """Theano's submodules stay loaded after a failed import, so it is never run twice."""
+def _replay_failure(options: Settings) -> None:
+    """Report the failed start. The import is never retried, because Theano's submodules stay loaded."""
     start = devices.start_record()
     enforcement.enforce_start(start.failure, options, start.cause)
     if start.theano is None:
@@ -206,18 +197,18 @@ def _print_device(backend: devices.Backend, install: packages.Install, choice: C
     sys.stderr.write(printable(line) + "\n")
 
 
-class _Import:
-    """Theano only logs a failed start. Those records are kept, and give way to one message."""
+class _ImportAttempt:
+    """Import Theano, and capture the errors that it only logs, so that one message can replace them."""
 
     def __init__(self, load: imports.Load) -> None:
-        self.complaints: List[str] = []
+        self.logged_errors: List[str] = []
         self.cause: Optional[BaseException] = None
         self.has_crashed = False
-        settings.enter_block({"level": "raise"})  # a failed compile is told once, as the cause of the failed start
+        settings.enter_block({"level": "raise"})  # a failed compile is reported once, as the cause of the failed start
         try:
             with Changes() as changes, progress.shown("starting Theano"):
-                for name in _BACKENDS_LOGS:
-                    changes.filter_log(name, self._passes)
+                for name in _BACKEND_LOGGERS:
+                    changes.filter_log(name, self._filter_record)
                 load()
         except Exception as error:
             if PY2:
@@ -226,13 +217,13 @@ class _Import:
         finally:
             settings.leave_block()
 
-    def said(self) -> str:
+    def error_text(self) -> str:
         ending = traceback.format_exception_only(type(self.cause), self.cause) if self.cause else []
-        return "\n".join(self.complaints + ending)
+        return "\n".join(self.logged_errors + ending)
 
-    def _passes(self, record: logging.LogRecord) -> bool:
+    def _filter_record(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.ERROR and "is not available" not in record.getMessage():
             return True
         self.cause = self.cause or sys.exc_info()[1]
-        self.complaints.append(record.getMessage())
+        self.logged_errors.append(record.getMessage())
         return False

@@ -13,7 +13,7 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f]" + ("" if bytes is str else r"|[\x80-\x9f\
 
 
 def printable(text: str) -> str:
-    """A name or a line of the user's must not steer the terminal."""
+    """Escape control characters, so that a user's name or source line cannot steer the terminal."""
     return re.sub(_CONTROL, lambda found: "\\x%02x" % ord(found.group()), text)
 
 
@@ -29,18 +29,13 @@ def short_path(path: str) -> str:
     return path[len(here) :] if path.startswith(here) else path
 
 
-def place(finding: Finding) -> str:
-    if not finding.file:
-        return ""
-    return short_path(finding.file) + (f":{finding.line}" if finding.line else "")
-
-
-def accept_line(finding: Finding) -> str:
-    return "gpuguard.guard(allow=[" + ", ".join(f'"{entry}"' for entry in finding.accept) + "])"
+def _place_line(finding: Finding) -> str:
+    place = short_path(finding.file) + (f":{finding.line}" if finding.line else "")
+    return f"{place}    {finding.source or ''}".rstrip()
 
 
 def grouped(found: "Iterable[Finding]") -> "List[List[Finding]]":
-    """Findings that have one cause and one cure, together."""
+    """Group the findings that differ only in their place."""
     groups: Dict[Any, List[Finding]] = OrderedDict()
     for finding in found:
         key = (finding.rule, finding.severity, finding.message, finding.why, finding.help, tuple(finding.accept))
@@ -49,21 +44,18 @@ def grouped(found: "Iterable[Finding]") -> "List[List[Finding]]":
 
 
 def places(group: "List[Finding]") -> "List[str]":
-    lines = [f"{place(finding)}    {finding.source or ''}".rstrip() for finding in group if finding.file]
+    lines = [_place_line(finding) for finding in group if finding.file]
     times = Counter(lines)
     return [line + (f"    ({times[line]} times)" if times[line] > 1 else "") for line in OrderedDict.fromkeys(lines)]
 
 
 def details(group: "List[Finding]") -> "List[List[str]]":
-    """The labelled paragraphs under a message."""
+    """Return the [label, text] rows that go under a finding's message."""
     first = group[0]
     share = "" if first.share is None else f"{sum(each.share or 0 for each in group):.0%} of a call"
-    rows = [
-        ["cost", share],
-        ["why", first.why],
-        ["help", first.help],
-        ["to accept it", accept_line(first) if first.accept else ""],
-    ]
+    entries = ", ".join(f'"{entry}"' for entry in first.accept)
+    accept = f"gpuguard.guard(allow=[{entries}])" if entries else ""
+    rows = [["cost", share], ["why", first.why], ["help", first.help], ["to accept it", accept]]
     return [row for row in rows if row[1]]
 
 
@@ -79,7 +71,7 @@ def findings(found: "Iterable[Finding]") -> str:
 
 
 def warnings(subject: Report) -> "List[str]":
-    """One message for each cause, where the report does not raise."""
+    """Return one warning message for each group of findings, for a report that does not raise."""
     groups = grouped(finding for finding in subject.findings if finding.severity != "note")
     return [findings(group) + (f"\n  ({subject.device})" if subject.predicted else "") for group in groups]
 
@@ -109,7 +101,7 @@ def headline(subject: Report) -> str:
 
 
 def table(subject: Report) -> "List[List[str]]":
-    """The facts of a diagnosis, or the costs of a profile."""
+    """Return the rows of a report's table: the facts of a diagnosis, or the costs of a profile."""
     if not subject.cost:
         return [
             [row["name"], row["value"], row["path"] + (f" ({row['origin']})" if row["origin"] else "")]

@@ -1,10 +1,11 @@
-"""Why an op is on the host, and the cure. The first row of the table that fits is taken."""
+"""Explain why an op is on the host, and how to move it. The first matching row of the table wins."""
 
 import itertools
 from typing import Any, Callable, List, Optional, Tuple
 
 from .. import devices, extras
 from ..devices import OLD
+from ..support import Apply
 from .placement import ARGMAX, LOOPS, MOVABLE, PICKS, PRODUCTS, Target
 from .walk import Node, Variable
 
@@ -16,18 +17,14 @@ _ANY_SHAPE = (
 )
 _ONE_HOT = "for `to_one_hot`, use `T.eye(n)[y]`; for `categorical_crossentropy`, pass one-hot targets; otherwise "
 _TWO_AXES = "give the value two axes, with `T.shape_padleft`"
-# These hold for indices of any rank, since Theano has flattened a lone one by now.
+# These cures hold for indices of any rank, since Theano has flattened a lone index by now.
 _COMPUTED = "compute the index: `x[i + 0]`"
-_ONE = "for `x[i]`, with that axis first, write `x.reshape((x.shape[0], -1))[i + 0].reshape(x[i].shape)`"
-_TWO = (  # the range checks `j`, and counts a negative one from the end
+_ONE_INDEX = "for `x[i]`, with that axis first, write `x.reshape((x.shape[0], -1))[i + 0].reshape(x[i].shape)`"
+_TWO_INDICES = (  # the range checks `j`, and counts a negative one from the end
     "for `x[i, j]`, write "
     "`x.reshape((x.shape[0] * x.shape[1], -1))[i * x.shape[1] + T.arange(x.shape[1])[j]].reshape(x[i, j].shape)`"
 )
 _TO_CHANGE = "; to change `x`, change those rows of the matrix, and reshape it to `x.shape`"
-
-
-def _has_one_array(node: Node) -> bool:
-    return sum(not index.is_scalar for index in _indices(node)) == 1
 
 
 def _indexing_cure(node: Node) -> str:
@@ -36,9 +33,9 @@ def _indexing_cure(node: Node) -> str:
         return _ANY_SHAPE + _TO_CHANGE
     if len(indices) == 2:
         is_one_hot = axes == 2 and getattr(node.source.op, "set_instead_of_inc", False)
-        return _ONE_HOT * is_one_hot + _TWO + _TO_CHANGE
+        return _ONE_HOT * is_one_hot + _TWO_INDICES + _TO_CHANGE
     if axes != 2:
-        return _ONE + _TO_CHANGE
+        return _ONE_INDEX + _TO_CHANGE
     if node.kind not in LOOPS:
         return _COMPUTED
     return _TWO_AXES if node.inputs[1].ndim < 2 else "make the array `int32`"
@@ -49,7 +46,7 @@ def _indices(node: Node) -> List[Variable]:
 
 
 class _Case:
-    """What a row asks about an op, and the fields of its texts."""
+    """The facts about a node that the table's conditions test, and that its texts use as format fields."""
 
     def __init__(self, node: Node, target: Target) -> None:
         arrays = [variable for variable in node.inputs + node.outputs if variable.dtype and not variable.is_scalar]
@@ -63,21 +60,17 @@ class _Case:
         self.library = _NEEDS_LIBRARY.get(self.op)
         self.package = type(node.source.op).__module__ if node.kind else ""
         self.is_sparse = any(type(each.source.type).__name__ == "SparseType" for each in node.inputs + node.outputs)
-        axis = getattr(node.source.op, "axis", None)
-        self.axes = (
-            "" if axis is None or node.outputs[0].is_scalar else str(list(axis) if isinstance(axis, tuple) else axis)
-        )
+        axis = None if node.outputs[0].is_scalar else getattr(node.source.op, "axis", None)
+        self.axes = "" if axis is None else str(list(axis) if isinstance(axis, tuple) else axis)
         self.indexing = _indexing_cure(node) if node.kind in _INDEXING_OPS else ""
 
-    def draws(self, *laws: str) -> bool:
-        """Of one trial, where it has trials."""
-        law = str(self.node).partition("{")[2].partition("_helper")[0].rstrip("}")
-        has_trials = law in ("binomial", "multinomial")
-        return law in laws and (not has_trials or self._is_one(self.node.source.inputs[2]))
-
-    @staticmethod
-    def _is_one(variable: Any) -> bool:
-        return getattr(getattr(variable, "data", None), "tolist", list)() == 1
+    def draws(self, *distributions: str) -> bool:
+        """Return whether the op draws from one of these distributions, with `n=1` if it takes a number of trials."""
+        name = str(self.node).partition("{")[2].partition("_helper")[0].rstrip("}")
+        if name in distributions and name in ("binomial", "multinomial"):
+            trials: Any = getattr(self.node.source.inputs[2], "data", None)
+            return hasattr(trials, "tolist") and trials.tolist() == 1
+        return name in distributions
 
 
 _OUTSIDE = "apply it with NumPy, to the input before the call or to the result after it"
@@ -150,7 +143,7 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
     (_NEEDS_LIBRARY, None, "the GPU form of {op} needs {library}", _OUTSIDE),
     (_ANY_OP, lambda it: it.package.endswith("linalg"), "Theano leaves this linear algebra to LAPACK, on the host",
      _OUTSIDE + "; in mid-graph, accept it, which costs little for a small matrix"),
-    (PICKS, lambda it: _has_one_array(it.node),
+    (PICKS, lambda it: sum(not index.is_scalar for index in _indices(it.node)) == 1,
      "an index that is a shared variable on the GPU, or stands beside a slice, builds an op that assigns on the CPU",
      "{indexing}"),
     (PICKS, None, "Theano keeps assignment through several index arrays on the CPU, and so the gradient of picking",
@@ -181,7 +174,7 @@ _TABLE: List[Tuple[Any, Optional[Callable[[_Case], Any]], str, str]] = [
 # fmt: on
 
 
-def on(node: Node, target: Target) -> Tuple[str, str]:
+def explain(node: Node, target: Target) -> Tuple[str, str]:
     case = _Case(node, target)
     rows = (row for row in _TABLE if (row[0] is _ANY_OP or case.op in row[0]) and (row[1] is None or row[1](case)))
     _, _, why, cure = next(rows)
@@ -190,12 +183,12 @@ def on(node: Node, target: Target) -> Tuple[str, str]:
     return why.format(**vars(case)), offer + cure.format(**vars(case))
 
 
-def reduced_axes(node: Any) -> List[int]:
+def reduced_axes(node: Apply) -> List[int]:
     ndim = node.inputs[0].ndim
     return list(range(ndim)) if node.op.axis is None else [axis % ndim for axis in node.op.axis]
 
 
-def has_no_kernel(node: Any) -> bool:
-    """Of the ways in which four or more runs of axes can be kept and reduced in turn, CUDA's op has one."""
+def has_no_kernel(node: Apply) -> bool:
+    """Return whether CUDA lacks this reduction. From four alternating runs of axes on, it has only pattern 0101."""
     runs = [key for key, _ in itertools.groupby(axis in reduced_axes(node) for axis in range(node.inputs[0].ndim))]
     return len(runs) > 3 and runs != [False, True, False, True]

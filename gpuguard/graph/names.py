@@ -1,4 +1,4 @@
-"""The names by which an op, and a place that has no source, are accepted."""
+"""Name ops, and graphs that have no source line, for use in `allow` entries."""
 
 import hashlib
 import os
@@ -6,28 +6,29 @@ import re
 import sys
 from typing import Any, List
 
+from ..support import Tensor
 from ..support.python2 import utf8
 from .placement import COPIES
 from .walk import Node, in_order
 
-# Theano has several classes of each of these names, or makes an op of any function with it.
-_SHARED = ("Cast", "Dot", "Neg", "FromFunctionOp")
+# Theano has several classes with each of these names, and `FromFunctionOp` can wrap any function.
+_AMBIGUOUS = ("Cast", "Dot", "Neg", "FromFunctionOp")
 
 
 def full(node: Node) -> str:
-    """A name that other ops do not share, as in `Dot@theano.sparse` or `Elemwise{gamma+mul}@theano.tensor`."""
+    """Return an op's unique name, such as `Dot@theano.sparse` or `Elemwise{gamma+mul}@theano.tensor`."""
     definition = getattr(node.source.op, "_FromFunctionOp__fn", type(node.source.op))  # the function under `as_op`
-    return f"{node.op}{_variant(node)}@{_home(definition)}"
+    return f"{node.op}{_variant(node)}@{_defining_module(definition)}"
 
 
 def at_site(node: Node) -> str:
-    """Beside the code that builds the op, the name of one of Theano's classes is mostly enough."""
-    is_plain = type(node.source.op).__module__.startswith("theano.") and node.op not in _SHARED
+    """Name an op in an entry that also quotes its source line. There, Theano's class name is usually enough."""
+    is_plain = type(node.source.op).__module__.startswith("theano.") and node.op not in _AMBIGUOUS
     return node.op if is_plain else full(node)
 
 
-def fingerprint(results: List[Any]) -> str:
-    """A few digits that tell this graph from others. Copies are left out, since only a real GPU's graph has them."""
+def fingerprint(results: List[Tensor]) -> str:
+    """Return a short hash of a graph. It ignores host-GPU copies, since only a real GPU's graph has them."""
     steps = []
     for node in in_order(results):
         op, result = getattr(node.op, "scalar_op", node.op), node.outputs[0].type
@@ -37,23 +38,23 @@ def fingerprint(results: List[Any]) -> str:
 
 
 def _variant(node: Node) -> str:
-    """What an op computes, if its class leaves that open."""
+    """Return a suffix such as `{add+mul}` if the op's class alone does not say what it computes."""
     if node.op in ("Elemwise", "CAReduce"):
         return "{" + "+".join(sorted(name.lower() for name in node.scalar_ops)) + "}"
     if node.kind in ("FromFunctionOp", "RandomFunction"):
-        return "{" + _word(str(node.source.op).partition("{")[2][:-1]) + "}"
+        return "{" + _sanitised(str(node.source.op).partition("{")[2][:-1]) + "}"
     return ""
 
 
-def _home(definition: Any) -> str:
-    """The module that defines it. Theano's ops move between modules, but stay in their subpackage."""
+def _defining_module(definition: Any) -> str:
+    """Name the module of a class or function. For Theano's use the subpackage, which is stable across releases."""
     module = getattr(definition, "__module__", None) or "unknown"
     if module.startswith("theano."):
         return ".".join(module.split(".")[:2])
     if module in ("__main__", "__mp_main__"):  # every script has this name
         module = os.path.splitext(os.path.basename(getattr(sys.modules.get(module), "__file__", "__main__")))[0]
-    return _word(module)
+    return _sanitised(module)
 
 
-def _word(text: str) -> str:
+def _sanitised(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.]", "_", text)

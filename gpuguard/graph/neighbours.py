@@ -1,4 +1,4 @@
-"""The few nodes around a finding, as plain data for a picture."""
+"""Collect the few nodes around each finding, as plain data to draw."""
 
 from collections import OrderedDict
 from typing import Any, Dict, List, NamedTuple, Tuple
@@ -11,7 +11,7 @@ _MOST_NODES, _MOST_NEIGHBOURS = 8, 3
 
 
 class Picture(NamedTuple):
-    """Pickled reports name this class, so it stays in this module."""
+    """The boxes and arrows to draw. Pickled reports name this class, so it must stay in this module."""
 
     boxes: List[Tuple[str, str]]  # label, and placement or "input"
     arrows: List[Tuple[int, int]]

@@ -4,6 +4,7 @@ Theano records a short stack on each variable. Three things lose the user's line
 a gradient is built far from its forward op, and an optimisation replaces the variable. `keep_traces` mends all three.
 """
 
+import itertools
 import os
 import re
 import sys
@@ -12,13 +13,13 @@ from collections import deque
 from typing import Any, Callable, List, NamedTuple, Optional
 
 from ..settings import Settings
-from ..support import frames
+from ..support import Apply, Function, FunctionGraph, Tensor, frames
 from ..support.frames import Place
 from ..support.patches import HOOK, THEANO_IMPORTED, Changes, patch
 from ..text import short_path
 
 _MOST_NEIGHBOURS = 200
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_GPUGUARD_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 @patch("theano.gof:utils,FunctionGraph", THEANO_IMPORTED, HOOK)
@@ -28,7 +29,7 @@ def keep_traces(changes: Changes, utils: Any, graph_class: Any) -> None:
     changes.wrap(graph_class, "replace", _replace_keeping_trace)
 
 
-def _stacks(variable: Any) -> List[Any]:
+def _stacks(variable: Tensor) -> List[Any]:
     trace = getattr(variable.tag, "trace", None) or []
     return [trace] if trace and isinstance(trace[0], tuple) else trace
 
@@ -39,7 +40,9 @@ def _stack_with_users_line(
     if limit == 0:
         return []
     start = f or sys._getframe(2)
-    stack = [entry for entry in extract(start, limit, skips) if _OURS not in entry[0]]  # a graph may be pickled
+    stack = [
+        entry for entry in extract(start, limit, skips) if _GPUGUARD_FOLDER not in entry[0]
+    ]  # keep gpuguard out of pickles
     for frame in frames.outwards(start):
         file, function = frame.f_code.co_filename, frame.f_code.co_name
         if function == "access_term_cache" and frames.in_package(file, "theano"):  # building one op's gradient
@@ -51,25 +54,25 @@ def _stack_with_users_line(
 
 
 def _replace_keeping_trace(
-    replace: Callable[..., Any], fgraph: Any, r: Any, new_r: Any, *args: Any, **kwargs: Any
+    replace: Callable[..., Any], fgraph: FunctionGraph, r: Tensor, new_r: Tensor, *args: Any, **kwargs: Any
 ) -> Any:
-    """A new node with no trace takes that of its nearest reader."""
+    """Give each new node that has no trace the trace of its nearest reader, then make the replacement."""
     pending, seen = [(new_r, _stacks(r))], set()
     while pending:
         variable, trace = pending.pop()
         node = getattr(variable, "owner", None)
         if node is not None and node not in fgraph.apply_nodes and node not in seen:
             seen.add(node)
-            twin = _twin(node)
+            original = _original_of(node)
             for output in node.outputs:
-                if twin or not getattr(output.tag, "trace", None):
-                    output.tag.trace = (_stacks(twin.outputs[0]) if twin else trace)[:1]
+                if original or not getattr(output.tag, "trace", None):
+                    output.tag.trace = (_stacks(original.outputs[0]) if original else trace)[:1]
             pending.extend((each, _stacks(variable)) for each in node.inputs)
     return replace(fgraph, r, new_r, *args, **kwargs)
 
 
-def _twin(node: Any) -> Any:
-    """The node that this one repeats on another first input, as when an increment is moved into a sum."""
+def _original_of(node: Apply) -> Optional[Apply]:
+    """Find the node that this one repeats with another first input, as when an increment is moved into a sum."""
     if len(node.inputs) < 3 or hasattr(node.op, "scalar_op") or node.inputs[1].owner is None:
         return None
     for reader, _ in getattr(node.inputs[1], "clients", ()):
@@ -78,7 +81,7 @@ def _twin(node: Any) -> Any:
     return None
 
 
-def of_variable(variable: Any) -> Optional[Place]:
+def of_variable(variable: Tensor) -> Optional[Place]:
     for stack in _stacks(variable):
         place = frames.users_place(entry for entry in reversed(stack) if entry[2] != "make_node")
         # A gradient built before `keep_traces` points at `T.grad`, which says nothing.
@@ -87,21 +90,19 @@ def of_variable(variable: Any) -> Optional[Place]:
     return None
 
 
-def of_first_use(variable: Any) -> Optional[Place]:
-    """The line that built a variable or, where that is lost, the nearest line that uses it."""
-    pending = deque([variable])
-    for _ in range(_MOST_NEIGHBOURS):
-        place = of_variable(pending[0]) if pending else None
-        if place or not pending:
+def of_first_use(variable: Tensor) -> Optional[Place]:
+    """Return the line that built a variable or, if that is lost, the nearest line that uses it."""
+    queue = [variable]  # grows while it is iterated
+    for each in itertools.islice(queue, _MOST_NEIGHBOURS):
+        place = of_variable(each)
+        if place:
             return place
-        pending.extend(
-            output for reader, _ in pending.popleft().clients if reader != "output" for output in reader.outputs
-        )
+        queue.extend(output for reader, _ in each.clients if reader != "output" for output in reader.outputs)
     return None
 
 
-def of_node(node: Any) -> Optional[Place]:
-    """The line that built this node or, where that is lost, the nearest node that it reads."""
+def of_node(node: Apply) -> Optional[Place]:
+    """Return the line that built a node or, if that is lost, the line of the nearest node that it reads."""
     pending, seen = deque([node]), {node}
     while pending and len(seen) < _MOST_NEIGHBOURS:
         node = pending.popleft()
@@ -127,7 +128,7 @@ class Source(NamedTuple):
 
 
 def source_of(inputs: List[Any], outputs: Any, mode: Any) -> Source:
-    """From the arguments of a `FunctionMaker`, whose outputs may also be None, or one alone."""
+    """Build a `Source` from a `FunctionMaker`'s arguments. `outputs` may be a list, one output or None."""
     return Source(inputs, [] if outputs is None else outputs if isinstance(outputs, list) else [outputs], mode)
 
 
@@ -142,11 +143,11 @@ class Origin(NamedTuple):
 _origins: Any = weakref.WeakKeyDictionary()
 
 
-def record_origin(function: Any, origin: Origin) -> None:
+def record_origin(function: Function, origin: Origin) -> None:
     _origins[function] = origin
 
 
-def origin_of(function: Any) -> Origin:
+def origin_of(function: Function) -> Origin:
     source = Source(function.maker.inputs, function.maker.outputs, function.maker.mode)
     return _origins.get(function) or Origin(_name_of(function.name, None), None, source, None)
 
@@ -158,7 +159,7 @@ def origin_here(name: Optional[str], source: Source, predicted_with: Optional[Se
 
 
 def _name_of(given: Optional[str], place: Optional[Place]) -> str:
-    """The name that the user gave, else the one assigned on that line, else the line."""
+    """Name a function: by the user's `name`, else by the variable that it is assigned to, else by its line."""
     if given and not re.search(r":\d+( copy)?$", given):
         return given
     if place is None:

@@ -1,7 +1,7 @@
 """The third step of the guard: judge the placement of a graph, and say what is wrong as findings."""
 
 from collections import OrderedDict
-from typing import Any, Dict, Iterable, List, Optional, Tuple
+from typing import Dict, Iterable, List, Optional, Tuple
 
 from .. import allow, devices, enforcement
 from ..devices import FASTMATH_POW, OLD
@@ -9,7 +9,7 @@ from ..enforcement import Acceptance
 from ..findings import ERROR, NOTE, WARNING, Finding, Report, root_cause_first
 from ..machine import cudnn
 from ..settings import Settings
-from ..support import Function, patches
+from ..support import Apply, Function, Tensor, patches
 from ..support.frames import Place
 from ..text import short_path
 from . import source_lines
@@ -67,13 +67,13 @@ class Judgement:
         found = root_cause_first(self.nodes_of)
         self.report = Report(found, predicted=target.predicted, function=origin.name, device=target.device)
         self.report.counts = self.placement.counts()
-        self.report.gpu_ops = sorted({op for node in on_gpu for op in _names(node)})
+        self.report.gpu_ops = sorted({op for node in on_gpu for op in _op_names(node)})
 
     def _place(self, node: Node) -> Optional[Place]:
         return source_lines.of_node(node.source) or self._compiled_at
 
     def _site(self, place: Optional[Place]) -> Place:
-        """The place as an entry names it. Where there is no source, as under `python -c`, the graph stands for it."""
+        """Return the place to use in `allow`. With no source text, as under `python -c`, use the graph's hash."""
         if place and allow.code(place.source):
             return place
         if self._source and not self._fingerprint:
@@ -85,11 +85,11 @@ class Judgement:
         return Place(file, line, f"line {line} of graph {self._fingerprint}")
 
     def _add(self, finding: Finding, nodes: List[Node], place: Optional[Place]) -> None:
-        """A finding that its rule accepts. Slow ops are of many kinds, so each is also accepted by its name."""
+        """Record a finding unless `allow` accepts it. Slow ops vary, so the entry offered for one is its name."""
         from . import names
 
         site, name = self._site(place), names.full(nodes[0]) if finding.rule == "slow-gpu-op" else finding.rule
-        ops = [] if finding.rule == "unrepaired" else [finding.op]  # accepting a fallback accepts no wrong number
+        ops = [] if finding.rule == "unrepaired" else [finding.op]  # allowing an op must not hide wrong numbers
         if not self._is_accepted([finding.rule, name] + ops, site):
             finding.file, finding.line, finding.source = place or (None, None, None)
             finding.accept = [] if finding.severity == NOTE else [name]
@@ -110,14 +110,13 @@ class Judgement:
     def _judge_stretch(self, stretch: Stretch, rule: str) -> None:
         from . import names
 
-        soft = self.placement.label_work
+        minor = self.placement.label_work
         places = {node: self._place(node) for node in stretch.causes}
         sites = {node: self._site(places[node]) for node in stretch.causes}
-        remaining = [
-            node
-            for node in sorted(stretch.causes, key=lambda node: node in soft)
-            if not self._is_accepted([node.op, names.full(node), "label-op" if node in soft else rule], sites[node])
-        ]
+        remaining = []
+        for node in sorted(stretch.causes, key=lambda node: node in minor):  # errors before warnings
+            if not self._is_accepted([node.op, names.full(node), "label-op" if node in minor else rule], sites[node]):
+                remaining.append(node)
         if not remaining:
             return
         first = remaining[0]
@@ -129,19 +128,19 @@ class Judgement:
         if rule == "cpu-function":
             message = "nothing in this function runs on the GPU: " + message
         texts = self._advice(remaining, places) if self._target.has_gpu_passes else _NO_GPU_PASSES
-        rule, severity = ("label-op", WARNING) if first in soft else (rule, ERROR)
+        rule, severity = ("label-op", WARNING) if first in minor else (rule, ERROR)
         accept = _distinct(map(names.full, remaining))
         finding = Finding(rule, severity, message, *texts, op=first.op, ops=ops, at=places[first], accept=accept)
         finding._sites = [(sites[node].file, names.at_site(node), sites[node].source) for node in remaining]
         self.nodes_of[finding] = stretch.nodes
 
     def _advice(self, nodes: List[Node], places: Dict[Node, Optional[Place]]) -> Tuple[str, str]:
-        """The first cause's reason and cure, then those of any other cause in the stretch, with its line."""
+        """Return the `why` and `help` texts: the first cause's, then each different one with its op and line."""
         from . import advice
 
         distinct: Dict[Tuple[str, str], Node] = OrderedDict()
         for node in nodes:
-            distinct.setdefault(advice.on(node, self._target), node)
+            distinct.setdefault(advice.explain(node, self._target), node)
         whys, helps = [], []
         for (why, cure), node in distinct.items():
             place = places.get(node)
@@ -164,30 +163,27 @@ class Judgement:
     def _judge_slow_ops(self) -> None:
         for node in self.placement.slow_ops:
             message = f"{node.op} " + ("loops over its indices" if node.kind in LOOPS else "reads its mask")
-            severity = NOTE if node.kind in LOOPS and self._target.is_deterministic else WARNING  # it was asked for
+            severity = NOTE if node.kind in LOOPS and self._target.is_deterministic else WARNING  # the user chose it
             finding = Finding("slow-gpu-op", severity, message + " on the host", *self._advice([node], {}), op=node.op)
             self._add(finding, [node], self._place(node))
 
     def _judge_missing_repairs(self) -> None:
         for patch in [each for each in patches.registry if each.failure and each.kind == patches.WRONG_NUMBER]:
-            classes = (
-                (node, {each.__name__ for each in type(node.source.op).__mro__}) for node in self.placement.place
-            )
-            for node in [node for node, names in classes if names & patch.ops][:1]:
-                finding = devices.unrepaired(patch, ERROR)
-                finding.message, finding.op = f"{node.op} may give wrong numbers: {finding.message}", node.op
-                finding.ops = [node.op]
-                self._add(finding, [node], self._place(node))
+            for node in self.placement.place:
+                if any(base.__name__ in patch.ops for base in type(node.source.op).__mro__):
+                    finding = devices.unrepaired(patch, ERROR)
+                    finding.message = f"{node.op} may give wrong numbers: {finding.message}"
+                    finding.op, finding.ops = node.op, [node.op]
+                    self._add(finding, [node], self._place(node))
+                    break
 
     def _note_moves(self, nodes: List[Node]) -> None:
         firsts = nodes[:1] + [node.inner[0] for node in self.placement.place if node.inner]
         moves = [move for node in firsts for move in getattr(getattr(node.source, "fgraph", None), "moved_ops", ())]
         for op, name, place in OrderedDict.fromkeys(moves):
             why = _OTHER_NUMBERS if op == "RandomFunction" else ""
-            finding = Finding(
-                "moved", NOTE, f"{name} was rewritten for the GPU", why, op=op, at=place or self._compiled_at
-            )
-            self.nodes_of[finding] = []
+            message = f"{name} was rewritten for the GPU"
+            self.nodes_of[Finding("moved", NOTE, message, why, op=op, at=place or self._compiled_at)] = []
 
     def _judge_linker(self, on_gpu: List[Node]) -> None:
         for node in [node for node in on_gpu if node.inner is None and not _runs_in_python(node)][:1]:
@@ -216,8 +212,8 @@ def observe(function: Function, backend: devices.Backend, options: Settings) -> 
         return Judgement(nodes, target, enforcement.acceptance(options), source_lines.origin_of(function))
 
 
-def _names(node: Node) -> List[str]:
-    """The GPU has one op for all reductions, so each also gets the name that it has on the host."""
+def _op_names(node: Node) -> List[str]:
+    """List a node's names for `gpu_ops`. The GPU has one op for all reductions, so add the host op's name."""
     own = [node.op] + list(node.scalar_ops)
     if "Reduc" not in node.op:
         return own
@@ -234,7 +230,7 @@ def _runs_in_python(node: Node) -> bool:
     return node.op not in _C_ONLY and not (getattr(perform, "__module__", None) or "").endswith("gof.op")
 
 
-def _may_have_negative_base(node: Any) -> bool:
+def _may_have_negative_base(node: Apply) -> bool:
     scalar_op = node.op.scalar_op
     fused = scalar_nodes(scalar_op)
     if not fused:
@@ -247,7 +243,7 @@ def _may_have_negative_base(node: Any) -> bool:
     )
 
 
-def _may_be_negative(variable: Any) -> bool:
+def _may_be_negative(variable: Tensor) -> bool:
     import numpy
 
     while variable.owner and type(variable.owner.op).__name__ in ("GpuFromHost", "GpuDimShuffle", "DimShuffle"):

@@ -5,20 +5,27 @@ import gc
 import re
 from typing import Any, Callable, Container, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
+from ..support import Apply, Function, FunctionGraph, Op, Tensor
 from ..support.python2 import STRING_TYPES
 
 INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
+GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
+FEW = 16  # a constant with at most this many items counts as a scalar
 
 # Every other type that has no shape, such as random state, sparse matrices and lists, holds array data.
 _SMALL_TYPES = ("Scalar", "SliceType", "NoneTypeT", "CDataType", "GpuContextType")
+_COMPUTE_METHODS = {"perform", "c_code", "make_thunk", "impl"}
 _NONE: FrozenSet[str] = frozenset()
+_kinds: Dict[type, str] = {}
 _single_names: Dict[str, FrozenSet[str]] = {}  # shared, since most nodes of a large graph are element-wise
 
 
 class Variable:
+    """The facts that placement needs about the Theano variable `source`."""
+
     __slots__ = ("dtype", "is_scalar", "on_gpu", "origin", "owner", "rank", "source")
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Tensor) -> None:
         type_name, dtype = type(source.type).__name__, getattr(source.type, "dtype", "")
         dtype = dtype if isinstance(dtype, STRING_TYPES) else ""  # a typed list gives its items' type
         self.source, self.dtype, self.on_gpu = source, dtype, type_name in GPU_TYPES
@@ -36,7 +43,7 @@ class Variable:
 
     @property
     def is_few(self) -> bool:
-        """A scalar, or a few constant weights or thresholds, which are no more array data than scalars are."""
+        """Tell whether this is a scalar or a small constant, such as a few thresholds. Neither is array data."""
         return self.is_scalar or (self.origin == CONSTANT and self.size <= FEW)
 
     @property
@@ -45,7 +52,7 @@ class Variable:
 
     @property
     def size(self) -> float:
-        """Of a constant."""
+        """Return the number of items in a constant, or infinity for any other variable."""
         return getattr(getattr(self.source, "data", None), "size", float("inf"))
 
     @property
@@ -54,11 +61,13 @@ class Variable:
 
 
 class Node:
+    """The facts that placement needs about the Theano node `source`."""
+
     __slots__ = ("arguments", "inner", "inputs", "is_loop", "kind", "op", "outputs", "scalar_ops", "source")
 
-    def __init__(self, source: Any, inputs: List[Variable], outputs: List[Variable]) -> None:
+    def __init__(self, source: Apply, inputs: List[Variable], outputs: List[Variable]) -> None:
         self.op, self.inputs, self.outputs, self.source = type(source.op).__name__, inputs, outputs, source
-        self.kind = kind_of(source.op)  # `op` names it to the user, and this is what it is
+        self.kind = kind_of(source.op)  # the name to judge by; `op` is the name to show
         scalar_op = getattr(source.op, "scalar_op", None)
         self.scalar_ops = _NONE if scalar_op is None else _scalar_names(scalar_op)
         self.inner: Optional[List[Node]] = None
@@ -72,21 +81,21 @@ class Node:
         return any(variable.on_gpu for variable in self.inputs + self.outputs)
 
     def __str__(self) -> str:
-        """Theano's name for the op, without the options that make it long."""
+        """Return Theano's name for the op, without the options that make it long."""
         text = str(self.source.op)
         if self.op.endswith("Elemwise") and self.scalar_ops:
             return self.op + "{" + ", ".join(sorted(name.lower() for name in self.scalar_ops)) + "}"
         return text if re.match(r"\w+\{\w+\}$", text) else self.op
 
 
-def linked_inner_graph(op: Any) -> Any:
+def linked_inner_graph(op: Op) -> Optional[FunctionGraph]:
     function = inner_function(op)
     return function and function.maker.fgraph
 
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
-    """Each full collection visits the whole heap, which would make the walk of a large graph superlinear."""
+    """Pause the garbage collector. Each full collection visits the whole heap, which makes a walk superlinear."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -96,17 +105,17 @@ def without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def walk(fgraph: Any, inner_graph: Callable[[Any], Any] = linked_inner_graph) -> List[Node]:
-    """The nodes, each after those that it reads."""
+def walk(fgraph: FunctionGraph, inner_graph: Callable[[Op], FunctionGraph] = linked_inner_graph) -> List[Node]:
+    """Return the graph's nodes in topological order. `inner_graph(op)` gives an op's inner graph, or None."""
     return _walk(fgraph, inner_graph, {})
 
 
-def scalar_nodes(scalar_op: Any) -> List[Any]:
-    """The scalar nodes that a `Composite` has fused."""
+def scalar_nodes(scalar_op: Op) -> List[Apply]:
+    """Return the scalar nodes that a `Composite` has fused."""
     return list(scalar_op.fgraph.apply_nodes) if type(scalar_op).__name__ == "Composite" else []
 
 
-def _scalar_names(scalar_op: Any) -> FrozenSet[str]:
+def _scalar_names(scalar_op: Op) -> FrozenSet[str]:
     fused = scalar_nodes(scalar_op)
     if not fused:
         name = type(scalar_op).__name__
@@ -114,8 +123,10 @@ def _scalar_names(scalar_op: Any) -> FrozenSet[str]:
     return frozenset(name for node in fused for name in _scalar_names(node.op))
 
 
-def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, Variable]) -> List[Node]:
-    def variable(source: Any) -> Variable:
+def _walk(
+    fgraph: FunctionGraph, inner_graph: Callable[[Op], FunctionGraph], variables: Dict[Tensor, Variable]
+) -> List[Node]:
+    def variable(source: Tensor) -> Variable:
         if source not in variables:
             variables[source] = Variable(source)
         return variables[source]
@@ -126,7 +137,7 @@ def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, V
         node = Node(source, [variable(each) for each in source.inputs], [variable(each) for each in source.outputs])
         inner = inner_graph(op)
         if inner is not None:
-            inside: Dict[Any, Variable] = {}
+            inside: Dict[Tensor, Variable] = {}
             node.inner, node.is_loop = _walk(inner, inner_graph, inside), is_loop(op)
             node.arguments = [
                 (inside[each], node.inputs[index])
@@ -137,8 +148,8 @@ def _walk(fgraph: Any, inner_graph: Callable[[Any], Any], variables: Dict[Any, V
     return nodes
 
 
-def rebuilt(outputs: List[Any], replaced: Dict[Any, Any], skipped: Iterable[str] = ()) -> Dict[Any, Any]:
-    """Each variable's counterpart in a copy of the graph, with some replaced and the `skipped` ops left out."""
+def rebuilt(outputs: List[Tensor], replaced: Dict[Tensor, Tensor], skipped: Iterable[str] = ()) -> Dict[Tensor, Tensor]:
+    """Copy a graph with `replaced` substituted and `skipped` ops bypassed, and map each variable to its copy."""
     copies = dict(replaced)
     for node in in_order(outputs, replaced):
         inputs = [copies.get(variable, variable) for variable in node.inputs]
@@ -148,10 +159,10 @@ def rebuilt(outputs: List[Any], replaced: Dict[Any, Any], skipped: Iterable[str]
     return copies
 
 
-def in_order(outputs: List[Any], inputs: Container[Any] = ()) -> List[Any]:
-    """Theano's nodes behind these outputs. Unlike `toposort`, it is linear and ignores in-place orderings."""
-    order: List[Any] = []
-    done: Dict[Any, bool] = {}
+def in_order(outputs: List[Tensor], inputs: Container[Tensor] = ()) -> List[Apply]:
+    """Sort the nodes behind these outputs. Unlike `toposort`, this is linear and ignores in-place orderings."""
+    order: List[Apply] = []
+    done: Dict[Apply, bool] = {}
     pending = [output.owner for output in reversed(outputs) if output.owner and output not in inputs]
     while pending:
         node = pending[-1]
@@ -165,17 +176,11 @@ def in_order(outputs: List[Any], inputs: Container[Any] = ()) -> List[Any]:
     return order
 
 
-GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
-FEW = 16  # items of a constant, which then count as scalars
-_COMPUTING = {"perform", "c_code", "make_thunk", "impl"}
-_kinds: Dict[type, str] = {}
-
-
-def kind_of(op: Any) -> str:
-    """The name of its class, if Theano's code computes it. Another op may bear the same name, and do anything."""
+def kind_of(op: Op) -> str:
+    """Return the op's class name, or "" if code outside Theano computes it: such an op could do anything."""
     if type(op) not in _kinds:
         others = [each for each in type(op).__mro__ if not each.__module__.startswith("theano.")]
-        _kinds[type(op)] = "" if any(_COMPUTING & set(vars(each)) for each in others) else type(op).__name__
+        _kinds[type(op)] = "" if any(_COMPUTE_METHODS & set(vars(each)) for each in others) else type(op).__name__
     return _kinds[type(op)]
 
 
@@ -183,18 +188,18 @@ def is_gpu_type(variable_type: Any) -> bool:
     return type(variable_type).__name__ in GPU_TYPES
 
 
-def has_gpu_variables(fgraph: Any) -> bool:
+def has_gpu_variables(fgraph: FunctionGraph) -> bool:
     return any(is_gpu_type(variable.type) for variable in fgraph.variables)
 
 
-def inner_function(op: Any) -> Any:
-    """The function that a scan or an `OpFromGraph` calls, once the outer function is linked."""
+def inner_function(op: Op) -> Function:
+    """Return the function that a scan or an `OpFromGraph` calls, once the outer function is linked."""
     function = getattr(op, "fn", None)
     return function if hasattr(function, "maker") else None
 
 
-def inner_source(op: Any) -> Optional[Tuple[List[Any], List[Any], Any]]:
-    """The inputs, outputs and mode that the inner function will be compiled from."""
+def inner_source(op: Op) -> Optional[Tuple[List[Tensor], List[Tensor], Any]]:
+    """Return the inputs, outputs and mode that the inner function will be compiled from."""
     if hasattr(op, "mode_instance"):
         return op.inputs, op.outputs, op.mode_instance
     if hasattr(op, "local_outputs"):
@@ -202,12 +207,12 @@ def inner_source(op: Any) -> Optional[Tuple[List[Any], List[Any], Any]]:
     return None
 
 
-def is_loop(op: Any) -> bool:
+def is_loop(op: Op) -> bool:
     return hasattr(op, "n_seqs")
 
 
-def inner_arguments(op: Any, count: int) -> List[Optional[int]]:
-    """For each inner input, the index of the outer input that it always comes from."""
+def inner_arguments(op: Op, count: int) -> List[Optional[int]]:
+    """Return, for each inner input, the index of the outer input that feeds it, or None for a scan's state."""
     if not is_loop(op):
         return list(range(count))
     outer = op.var_mappings["outer_inp_from_inner_inp"]

@@ -1,4 +1,4 @@
-"""Plumbing that knows nothing of findings. This module has the types that all the others share."""
+"""Utilities that know nothing of findings. This module holds the shared type aliases and version helpers."""
 
 import re
 from typing import Any, Optional, Tuple

@@ -1,4 +1,4 @@
-"""Paths, and files that may not be there."""
+"""Resolve paths, and read files that may be missing."""
 
 import io
 import os
@@ -13,7 +13,7 @@ except OSError:  # it has been deleted
 
 
 def source_path(file: str) -> str:
-    """A code file's absolute name. Up to Python 3.8 it may be relative to a folder that the program has left."""
+    """Make a source file's path absolute. Up to Python 3.8 it may be relative to an earlier working folder."""
     if os.path.isabs(file) or file.startswith("<"):
         return file
     at_first = os.path.normpath(os.path.join(_FIRST_FOLDER, file))
@@ -21,7 +21,7 @@ def source_path(file: str) -> str:
 
 
 def text_of(path: str, most_bytes: int = 1 << 22) -> str:
-    """Empty unless it is a readable, regular file."""
+    """Return a file's text, or "" if it is not a readable, regular file."""
     try:
         if not os.path.isfile(path):
             return ""

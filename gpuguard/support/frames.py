@@ -11,7 +11,7 @@ from .files import source_path
 FRAMEWORK, INSTALLED, USER = range(3)
 
 _FRAMEWORKS = ("theano", "lasagne", "keras", "numpy", "gpuguard")
-_WITHOUT_FOLDER = ("<frozen ", "pygpu/")  # Cython names pygpu's frames so
+_WITHOUT_FOLDER = ("<frozen ", "pygpu/")  # Cython gives pygpu's frames relative paths
 _INSTALLED = r"[/\\](?:site|dist)-packages[/\\]([^/\\]*)"
 _STANDARD_LIBRARY = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
 _owners: Dict[str, int] = {}
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 
 
 def in_package(file: str, name: str) -> bool:
-    """By the package's real folder, since people also name their own folders `theano`."""
+    """Return whether a file is in an imported package. Compare real folders: users name theirs `theano` too."""
     package = getattr(sys.modules.get(name), "__file__", None)
     return package is not None and source_path(file).startswith(os.path.dirname(source_path(package)) + os.sep)
 
@@ -42,7 +42,7 @@ def owner(file: str) -> int:
 
 
 def users_place(stack: Iterable[Any]) -> Optional[Place]:
-    """The first of these (file, line, ...) entries that is the user's, or failing that an installed package's."""
+    """Return the first (file, line, ...) entry in the user's code, else the first in an installed package."""
     fallback = None
     for entry in stack:
         if owner(entry[0]) == USER:
@@ -66,6 +66,6 @@ def outwards(frame: Any = None) -> Iterator[Any]:
 
 
 def caller() -> Place:
-    """The user's line that led here."""
+    """Return the line of the user's code that led to this call."""
     stack = ((frame.f_code.co_filename, frame.f_lineno) for frame in outwards(sys._getframe()))
     return users_place(stack) or Place("<unknown>", 0, "")

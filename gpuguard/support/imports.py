@@ -1,4 +1,4 @@
-"""Act when a module is imported, by whomever, or supply one. All import machinery is here, for Python 2 and 3."""
+"""Import hooks for Python 2 and 3: run code around a module's import, or supply a module."""
 
 import functools
 import os
@@ -33,7 +33,7 @@ def after(name: str, action: "Callable[[Any], Any]") -> None:
 
 
 def provide(package: str, provider: "Callable[[str], Optional[Callable[[], Any]]]") -> "Callable[[], Any]":
-    """Ask `provider(name)` for what makes this module, or one within it, or for None. Return what withdraws it."""
+    """Supply a package's modules: `provider(name)` returns a module factory or None. Return an undo function."""
     _providers[package] = provider
     _finder.install()
     return lambda: _providers.pop(package)
@@ -44,7 +44,7 @@ def is_provided(package: str) -> bool:
 
 
 def location(name: str) -> Optional[str]:
-    """The folder of a top-level package, or the file of a module, without importing it."""
+    """Return the folder of a top-level package, or the file of a module, without importing it."""
     if PY2:
         try:
             return os.path.abspath(__import__("imp").find_module(name)[1])
@@ -78,7 +78,7 @@ def _load_through_handlers(name: str, load: "Callable[[], Any]") -> None:
 
 
 class _Loader:
-    """`find_spec` is also called just to probe, so the handlers wait for `exec_module`."""
+    """Run the handlers from `exec_module`, since programs also call `find_spec` only to probe."""
 
     def __init__(self, name: str, loader: Any, provided: "Optional[Load]" = None) -> None:
         self._name, self._loader, self._provided = name, loader, provided
@@ -124,13 +124,13 @@ class _Finder:
         if not PY2 or name in self._loading:
             return None
         provided = _provided(name)
-        if not provided and name not in _handlers:
-            return None
-        try:
-            if not provided:
+        if not provided:
+            if name not in _handlers:
+                return None
+            try:
                 __import__("imp").find_module(name.rpartition(".")[2], path)
-        except ImportError:
-            return None
+            except ImportError:
+                return None
         self._found[name] = provided
         return self
 

@@ -39,12 +39,12 @@ def send(number: int, pids: Iterable[int]) -> None:
 
 
 def state(pid: int) -> str:
-    """Linux's letter for it, such as `T` for stopped and `Z` for ended, or nothing if it is gone."""
+    """Return a process's Linux state letter, such as `T` (stopped) or `Z` (zombie), or "" if it is gone."""
     return "".join(_status(pid)[:1])
 
 
 def descendants(without: Container[int] = ()) -> List[int]:
-    """The processes below this one, parents first, leaving out some and all that is below those."""
+    """List this process's descendants, parents first, skipping the subtrees of the pids in `without`."""
     children: Dict[int, List[int]] = {}
     for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
         fields = _status(int(name)) if name.isdigit() else []
@@ -61,7 +61,7 @@ def _status(pid: int) -> List[str]:
 
 
 def run(command: List[str], seconds: float = TIME_LIMIT, environment: Optional[Dict[str, str]] = None) -> Outcome:
-    # A file, since a grandchild could hold a pipe open.
+    # Output goes to a file, since a grandchild could hold a pipe open.
     with tempfile.TemporaryFile() as output, open(os.devnull, "rb") as nothing:
         try:
             streams: Any = {"stdin": nothing, "stdout": output, "stderr": output}
@@ -82,7 +82,7 @@ def run(command: List[str], seconds: float = TIME_LIMIT, environment: Optional[D
 
 
 def run_python(code: str, seconds: float = TIME_LIMIT * 3) -> Outcome:
-    """In this interpreter, with this module path, outside any `gpuguard run`."""
+    """Run code in a child of the same Python, with the same `sys.path`, outside any `gpuguard run`."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GPUGUARD")}
     return run([sys.executable, "-c", f"import sys; sys.path[:] = {list(sys.path)!r}\n{code}"], seconds, environment)
 

@@ -1,4 +1,4 @@
-"""What Python 2.7 spells differently, where the converter cannot lower it."""
+"""Helpers for the Python 2.7 differences that lib3to6 cannot convert."""
 
 import sys
 from typing import Any, Optional, TypeVar
@@ -10,19 +10,19 @@ Error = TypeVar("Error", bound=BaseException)
 
 
 def native(text: Any) -> str:
-    """The interpreter's own `str`, from bytes or text."""
+    """Convert bytes or text to this interpreter's `str`."""
     if isinstance(text, str):
         return text
     return text.encode("utf-8") if PY2 else text.decode("utf-8", "replace")
 
 
 def utf8(text: Any) -> bytes:
-    """Bytes, in which a file name that the locale could not decode is whole again."""
+    """Encode text as UTF-8, restoring the bytes of a file name that the locale could not decode."""
     return text if isinstance(text, bytes) else text.encode("utf-8", "strict" if PY2 else "surrogateescape")
 
 
 def caused_by(error: Error, cause: Optional[BaseException]) -> Error:
-    """`raise caused_by(a, b)` is `raise a from b`."""
+    """Set an error's cause, so that `raise caused_by(a, b)` acts as `raise a from b`."""
     error.__cause__ = cause
     return error
 
