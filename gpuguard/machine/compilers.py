@@ -44,6 +44,11 @@ def check_nvcc(inventory: Inventory) -> List[Finding]:
     return _rejected_compiler(inventory, nvcc) + _string_header(inventory.config, nvcc.version) if is_old else []
 
 
+def find_cxx(config: Configuration) -> Optional[str]:
+    name = config.get("cxx") if "cxx" in config.settings else "g++"
+    return name and (files.which(name.strip('"')) or files.which(name.split()[0])) or None
+
+
 def _no_nvcc(inventory: Inventory) -> Finding:
     folders = [os.path.join(root.path, "bin") for root in inventory.toolkits()]
     folders = [folder for folder in folders if os.path.exists(os.path.join(folder, "nvcc"))]
@@ -53,19 +58,10 @@ def _no_nvcc(inventory: Inventory) -> Finding:
     return Finding("nvcc", ERROR, "nvcc is not on PATH, nor under `cuda.root`", why, cure)
 
 
-def _host_compiler(config: Configuration) -> Optional[Tuple[str, Version]]:
-    option = re.search(r"-ccbin[= ](\S+)", config.get("nvcc.flags"))
-    named = config.get("nvcc.compiler_bindir") or (option.group(1) if option else "")
-    names = [named] if named and not os.path.isdir(named) else [os.path.join(named, each) for each in ("gcc", "g++")]
-    for path in filter(None, map(files.which, names)):
-        return path, version_tuple(processes.run([path, "-dumpversion"]).output.strip())
-    return None
-
-
 def _rejected_compiler(inventory: Inventory, nvcc: cuda.Piece) -> List[Finding]:
     include = os.path.join(inventory.nvcc_root or cuda.toolkit_root(nvcc.path), "include")
     text = "".join(text_of(os.path.join(include, name)) for name in ("crt/host_config.h", "host_config.h"))
-    # The toolkit's own test is the truth. People comment its `#error` out, and the table then only warns.
+    # The toolkit's own `#error` decides. If someone has commented it out, the table gives only a warning.
     own = re.search(r"(?m)^\s*#\s*if\s+__GNUC__\s*>\s*(\d+).*\s+#\s*error", text)
     toolkit, compiler = cuda.TOOLKITS.get(nvcc.version), _host_compiler(inventory.config)
     newest = int(own.group(1)) if own else toolkit.newest_gcc if toolkit else None
@@ -92,6 +88,10 @@ def _string_header(config: Configuration, release: Version) -> List[Finding]:
     return [Finding("host-compiler", WARNING, message, why, "set `nvcc.flags=-D_FORCE_INLINES`")]
 
 
-def find_cxx(config: Configuration) -> Optional[str]:
-    name = config.get("cxx") if "cxx" in config.settings else "g++"
-    return name and (files.which(name.strip('"')) or files.which(name.split()[0])) or None
+def _host_compiler(config: Configuration) -> Optional[Tuple[str, Version]]:
+    option = re.search(r"-ccbin[= ](\S+)", config.get("nvcc.flags"))
+    named = config.get("nvcc.compiler_bindir") or (option.group(1) if option else "")
+    names = [named] if named and not os.path.isdir(named) else [os.path.join(named, each) for each in ("gcc", "g++")]
+    for path in filter(None, map(files.which, names)):
+        return path, version_tuple(processes.run([path, "-dumpversion"]).output.strip())
+    return None

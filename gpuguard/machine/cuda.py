@@ -6,13 +6,13 @@ Sources: NVIDIA's release notes (drivers), cuda-pathfinder (sonames from CUDA 11
 
 import os
 import re
-from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Tuple
+from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional
 
 from ..support import Version, dotted, files, version_tuple
 from ..support.files import text_of
 from .configuration import Configuration
 
-SYSTEM_FOLDERS = ["/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
+TOOLKIT_SONAME = r"lib(cudart|cublas|nvrtc)\.so\."
 
 
 class Toolkit(NamedTuple):
@@ -42,51 +42,6 @@ TOOLKITS: Dict[Version, Toolkit] = {release: Toolkit(*row) for release, row in [
 ]}
 # fmt: on
 
-# Sonames that do not spell their toolkit's release.
-_SHARED_SONAMES: Dict[Tuple[str, Version], List[Version]] = {("cublas", (10,)): [(10, 1), (10, 2)]}
-
-
-def family(release: Version) -> Version:
-    """From CUDA 11 on, the pieces of one major release work together."""
-    return release[:1] if release[0] >= 11 else (release + (0,))[:2]
-
-
-def families(library: str, soname_version: Version) -> FrozenSet[Version]:
-    """The toolkits that may have shipped cudart, cuBLAS or NVRTC under this soname."""
-    if not soname_version:
-        return frozenset()
-    return frozenset(_SHARED_SONAMES.get((library, soname_version), [family(soname_version)]))
-
-
-def are_mixed(pieces: Iterable[FrozenSet[Version]]) -> bool:
-    """Whether no one toolkit could have shipped them all, given the families of each."""
-    known = list(pieces)
-    return bool(known) and not frozenset.intersection(*known)
-
-
-def driver_needed_by(nvrtc: Version) -> Version:
-    """The oldest CUDA whose driver compiles this NVRTC's PTX. Both 12.5 and 12.6 emit PTX 8.5."""
-    return (12, 5) if nvrtc[:2] == (12, 6) else nvrtc[:2]
-
-
-def cuda_release(number: int) -> Version:
-    """From `CUDA_VERSION` or `cuDriverGetVersion`."""
-    return number // 1000, number % 1000 // 10
-
-
-def newest_for(driver: Version) -> Optional[Version]:
-    releases = [release for release, toolkit in TOOLKITS.items() if toolkit.driver[0] <= driver[0]]
-    is_listed = driver[0] <= max(toolkit.driver[0] for toolkit in TOOLKITS.values())
-    return max(releases) if releases and is_listed else None
-
-
-def oldest_for(capability: Version) -> Optional[Version]:
-    releases = [release for release, toolkit in TOOLKITS.items() if toolkit.newest_gpu >= capability]
-    return min(releases) if releases else None
-
-
-OF_TOOLKIT = r"lib(cudart|cublas|nvrtc)\.so\."
-
 
 class Found:
     """A path, with what put it there: `origin` in words for people, and the `setting` that they can change."""
@@ -113,6 +68,45 @@ class Piece(Found):
         return f"{self.title} {dotted(self.version)} is {self.path}, from {self.origin}"
 
 
+def family(release: Version) -> Version:
+    """Return the part of a release that its pieces must share: from CUDA 11 on, only the major number."""
+    return release[:1] if release[0] >= 11 else (release + (0,))[:2]
+
+
+def families(library: str, soname_version: Version) -> FrozenSet[Version]:
+    """Return the families of toolkit that may have shipped cudart, cuBLAS or NVRTC under this soname."""
+    if (library, soname_version) == ("cublas", (10,)):
+        return frozenset([(10, 1), (10, 2)])
+    return frozenset([family(soname_version)] if soname_version else [])
+
+
+def are_mixed(pieces: Iterable[FrozenSet[Version]]) -> bool:
+    """Return whether no single toolkit could have shipped all the pieces, given the families of each."""
+    known = list(pieces)
+    return bool(known) and not frozenset.intersection(*known)
+
+
+def driver_needed_by(nvrtc: Version) -> Version:
+    """Return the oldest CUDA whose driver compiles this NVRTC's PTX. Both 12.5 and 12.6 emit PTX 8.5."""
+    return (12, 5) if nvrtc[:2] == (12, 6) else nvrtc[:2]
+
+
+def cuda_release(number: int) -> Version:
+    """Decode the number that `CUDA_VERSION` or `cuDriverGetVersion` gives."""
+    return number // 1000, number % 1000 // 10
+
+
+def newest_for_driver(driver: Version) -> Optional[Version]:
+    releases = [release for release, toolkit in TOOLKITS.items() if toolkit.driver[0] <= driver[0]]
+    is_listed = driver[0] <= max(toolkit.driver[0] for toolkit in TOOLKITS.values())
+    return max(releases) if releases and is_listed else None
+
+
+def oldest_for(capability: Version) -> Optional[Version]:
+    releases = [release for release, toolkit in TOOLKITS.items() if toolkit.newest_gpu >= capability]
+    return min(releases) if releases else None
+
+
 def of_release(title: str, found: Found, release: Version) -> Piece:
     piece = Piece(title, found, release)
     piece.families = frozenset([family(release)] if release else [])
@@ -120,7 +114,7 @@ def of_release(title: str, found: Found, release: Version) -> Piece:
 
 
 def find_nvcc(config: Configuration) -> Optional[Found]:
-    """As the old backend does: PATH wins, and `cuda.root` is only the fallback."""
+    """Find nvcc as the old backend does: on PATH, or else under `cuda.root`."""
     on_path, root = files.which("nvcc"), named_root(config)
     if on_path:
         return Found(on_path, "PATH")
@@ -135,17 +129,19 @@ def named_root(config: Configuration) -> Optional[Found]:
     return Found(os.environ[names[0]], names[0]) if names else None
 
 
+def theanos_root(config: Configuration) -> Optional[Found]:
+    """Predict the value that Theano will give `cuda.root`."""
+    nvcc = files.which("nvcc")
+    root = nvcc and os.path.dirname(os.path.dirname(nvcc))
+    return named_root(config) or (None if root is None else Found(root, "nvcc on PATH", "PATH"))
+
+
 def toolkit_root(nvcc: str) -> str:
     return os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
 
 
-def macro_value(text: str, macro: str) -> Optional[int]:
-    found = re.search(r"#\s*define\s+" + macro + r"\s+(\d+)", text)
-    return int(found.group(1)) if found else None
-
-
 def header_release(root: str) -> Optional[Version]:
-    number = macro_value(text_of(os.path.join(root, "include", "cuda.h")), "CUDA_VERSION")
+    number = _macro_value(text_of(os.path.join(root, "include", "cuda.h")), "CUDA_VERSION")
     return cuda_release(number) if number else None
 
 
@@ -155,7 +151,7 @@ def name_version(path: str) -> Version:
 
 def cudnn_header_version(folder: str) -> Version:
     text = "".join(text_of(os.path.join(folder, name)) for name in ("cudnn_version.h", "cudnn.h"))
-    parts = [macro_value(text, "CUDNN_" + part) for part in ("MAJOR", "MINOR", "PATCHLEVEL")]
+    parts = [_macro_value(text, "CUDNN_" + part) for part in ("MAJOR", "MINOR", "PATCHLEVEL")]
     return tuple(part for part in parts if part is not None)
 
 
@@ -167,13 +163,11 @@ def library_folders(root: Found) -> List[Found]:
     return [root.within(name) for name in ("lib64", "lib", "targets/x86_64-linux/lib")]
 
 
-def theanos_root(config: Configuration) -> Optional[Found]:
-    """The value that `cuda.root` will have."""
-    nvcc = files.which("nvcc")
-    root = nvcc and os.path.dirname(os.path.dirname(nvcc))
-    return named_root(config) or (None if root is None else Found(root, "nvcc on PATH", "PATH"))
-
-
 def loaded_libraries() -> List[str]:
-    """The libraries that this process has mapped."""
+    """List the shared libraries that this process has mapped."""
     return sorted(set(re.findall(r"(?m) (/.*\.so[.\d]*)$", text_of("/proc/self/maps"))))
+
+
+def _macro_value(text: str, macro: str) -> Optional[int]:
+    found = re.search(r"#\s*define\s+" + macro + r"\s+(\d+)", text)
+    return int(found.group(1)) if found else None

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Iterator, List, Optional, Tuple
 
-from ..devices import NEW, OLD
+from ..devices import OLD
 from ..findings import ERROR, NOTE, WARNING, Finding
 from ..support import Version, dotted
 from ..support.python2 import shell_quote
@@ -16,20 +16,7 @@ from .packages import Install
 if TYPE_CHECKING:  # a healthy start takes no inventory
     from .inventory import Inventory
 
-OLDEST = {OLD: 4, NEW: 5}
-TOO_NEW_FOR_OLD_BACKEND = (6,)
-OLD_BACKEND_LOSSES = "cuDNN 6 and 8 removed functions that it calls"
-BEST_FOR_OLD_BACKEND = "cuDNN 5.1"
-NEWEST_IN_FULL = 7605  # as `cudnnGetVersion` numbers it
-WITHOUT_IT = "without it, `argmax` and the gradient of a softmax run on the CPU"
-
-# From this release on, the calls that choose a convolution's algorithm are gone, as is one that the RNNs need.
-LOST_CONVOLUTIONS = (8,)
-FROM_THEN_ON = "cuDNN 8 or newer"
-WHY_LOST = "cuDNN 8 removed functions that Theano's cuDNN convolutions call"
-WHAT_STILL_WORKS = "Theano 1.0 says so from cuDNN 7.2, and works up to 7.6; with gpuguard, all but RNNs work up to 9"
-LOST_NAMES = r"CUDNN_CONVOLUTION_\w+_(LIMIT|FASTEST)|cudnnGetConvolution\w+Algorithm"
-LOST_RNN_NAMES = r"cudnn(SetRNNDescriptor|GetRNN\w+Size|RNN(ForwardTraining|BackwardData|BackwardWeights))"
+NEWEST_IN_FULL = 7605  # the last release that Theano can use in full, as `cudnnGetVersion` numbers it
 
 # fmt: off
 # From each release on: the first and last CUDA that it was built for (NVIDIA's support matrices, Spack and CuPy).
@@ -45,26 +32,13 @@ _SETTINGS = ("dnn.base_path", "dnn.include_path", "dnn.library_path")
 _SYSTEM_INCLUDES = ["/usr/local/include", "/usr/include/x86_64-linux-gnu", "/usr/include"]
 
 
-def builds(release: Version) -> Optional[Tuple[Version, Version]]:
-    rows = [row for row in _BUILDS if (row[0] <= release if len(release) > 1 else row[0][0] == release[0])]
-    if not rows or release[0] > 9:
-        return None
-    return (rows[-1] if len(release) > 1 else rows[0])[1], rows[-1][2]
-
-
-def for_gpu(release: Version, capability: Version) -> str:
-    """Empty if this release suits the GPU, or is not known well enough. Otherwise, which releases do."""
-    dropped = [since for since, oldest in _OLDEST_GPU if capability < oldest and release >= since]
-    needed = [first for since, first in _FIRST_FOR_GPU if capability >= since and release < first[: len(release)]]
-    return f"older than {dotted(dropped[0])}" if dropped else f"{dotted(needed[-1])} or newer" if needed else ""
-
-
 def lacks_convolutions(release: Version) -> bool:
-    return release >= LOST_CONVOLUTIONS
+    """Return whether this release has dropped the calls with which Theano chooses a convolution's algorithm."""
+    return release >= (8,)
 
 
 def loaded() -> Version:
-    """The release that the new backend has found and enabled, if any. 7.1.2 is 7102, but 9.10.0 is 91000."""
+    """Return the release that the new backend has enabled, if any. 7.1.2 is numbered 7102, but 9.10.0 is 91000."""
     dnn = sys.modules.get("theano.gpuarray.dnn")
     number = dnn.version.v if dnn and dnn.dnn_present.avail else None
     if not number:
@@ -74,7 +48,7 @@ def loaded() -> Version:
 
 
 def refusal() -> str:
-    """Why the new backend, once started on CUDA, does not use cuDNN, unless it was told not to."""
+    """Return why the new backend, started on CUDA, does not use cuDNN, unless a setting turned it off."""
     dnn = sys.modules.get("theano.gpuarray.dnn")
     reason = dnn and dnn.dnn_available.msg
     return "" if not reason or "dnn.enabled" in reason or "Not on a CUDA" in reason else reason
@@ -94,7 +68,7 @@ def named_folder(config: Configuration, option: str, subfolder: str) -> List[Fou
 
 
 def link_folders(config: Configuration) -> List[Found]:
-    """The one that the settings name, if any. Theano knows only `lib64`, and a repair finds the other layouts."""
+    """List the library folder that the settings name. Theano knows only `lib64`; a repair finds other layouts."""
     named = named_folder(config, "dnn.library_path", "lib64")
     if not named or config.get("dnn.library_path") or not config.mends:
         return named
@@ -103,7 +77,7 @@ def link_folders(config: Configuration) -> List[Found]:
 
 
 def run_folders(config: Configuration) -> List[Found]:
-    """The rpath of Theano's cuDNN modules. Theano 1.0 has none unless a root is known, but a repair gives it one."""
+    """List the rpath of Theano's cuDNN modules. Theano 1.0 has none without a root, but a repair adds one."""
     named = link_folders(config)
     if config.get("dnn.bin_path"):
         return named_folder(config, "dnn.bin_path", "")
@@ -112,20 +86,9 @@ def run_folders(config: Configuration) -> List[Found]:
     # The compiler would cut an rpath at a comma.
     linked = [each for each in with_cudnn(named + from_variable("LIBRARY_PATH"))[:1] if "," not in each.path]
     # Two copies must not both be loaded.
-    copies = {
-        os.path.realpath(each.within("libcudnn.so").path)
-        for each in linked + with_cudnn(from_variable("LD_LIBRARY_PATH"))[:1]
-    }
+    on_path = with_cudnn(from_variable("LD_LIBRARY_PATH"))[:1]
+    copies = {os.path.realpath(each.within("libcudnn.so").path) for each in linked + on_path}
     return linked if config.mends and len(copies) == 1 else []
-
-
-def _near_named_folders(config: Configuration) -> List[Found]:
-    """Where cuDNN is if a setting names a folder too high or too low, or begins with a `~`, which Theano keeps."""
-    folders: List[Found] = []
-    for name in filter(config.get, _SETTINGS):
-        named = Found(os.path.abspath(os.path.expanduser(config.get(name))), f"{name} in {config.origin(name)}")
-        folders += [named] + library_folders(named) + library_folders(named.at(os.path.dirname(named.path)))
-    return folders
 
 
 def with_cudnn(folders: List[Found]) -> List[Found]:
@@ -133,7 +96,7 @@ def with_cudnn(folders: List[Found]) -> List[Found]:
 
 
 def find_header(config: Configuration) -> Optional[Piece]:
-    """The first cudnn.h on the compiler's include path."""
+    """Find the first cudnn.h on the compiler's include path."""
     root, includes = theanos_root(config), named_folder(config, "dnn.include_path", "include")
     includes += [root.within("include")] if root else []
     includes += from_variable("CPATH") + from_variable("CPLUS_INCLUDE_PATH")
@@ -144,7 +107,7 @@ def find_header(config: Configuration) -> Optional[Piece]:
 
 
 def stops_old_backend(config: Configuration) -> bool:
-    """One that has lost the convolutions passes the old backend's probe, and then none of its cuDNN ops compiles."""
+    """Return whether cuDNN would pass the old backend's probe, and then fail to compile in every op."""
     header = find_header(config)
     return header is not None and lacks_convolutions(header.version) and config.get("dnn.enabled") in ("", "auto")
 
@@ -188,77 +151,60 @@ def check(inventory: "Inventory", install: Optional[Install], gpu: Optional[Gpu]
 
 
 def against_gpu(release: Version, gpu: Optional[Gpu], why: str) -> List[Finding]:
-    wanted = gpu and release and for_gpu(release, gpu.capability)
-    if not gpu or not wanted:
+    if not gpu or not release:
         return []
+    dropped = [since for since, oldest in _OLDEST_GPU if gpu.capability < oldest and release >= since]
+    needed = [first for since, first in _FIRST_FOR_GPU if gpu.capability >= since and release < first[: len(release)]]
+    if not dropped and not needed:
+        return []
+    wanted = f"older than {dotted(dropped[0])}" if dropped else f"{dotted(needed[-1])} or newer"
     message = f"{in_words(release)} does not support the {gpu.name} (compute capability {dotted(gpu.capability)})"
     cure = f"install a cuDNN {wanted}, or set `dnn.enabled=False`"
     return [Finding("cudnn-mismatch", WARNING, message, why, cure)]
-
-
-def _home(path: str) -> str:
-    return os.path.dirname(os.path.dirname(path))
 
 
 def _missing(inventory: "Inventory", header: Optional[Piece], library: Optional[Piece]) -> Finding:
     config, copy = inventory.config, inventory.cudnn_link or inventory.installed("libcudnn.so")
     severity = ERROR if config.get("dnn.enabled") == "True" else WARNING
     folders = [os.path.dirname(header.path)] if header else []
-    folders += [os.path.join(_home(copy.path), "include")] if copy else []
+    folders += [os.path.join(_prefix(copy.path), "include")] if copy else []
     folders += [os.path.join(root.path, "include") for root in inventory.toolkits()]
     includes = [folder for folder in folders if os.path.isfile(os.path.join(folder, "cudnn.h"))]
     if copy and includes and os.path.basename(copy.path) == "libcudnn.so":
         why = f"the linker does not search the folder of {copy.path}, which is known through {copy.origin}"
         why = "its header is not on the compiler's include path" if library else why
         why = f"the loader does not search the folder of {copy.path}" if library and header else why
-        cure = _naming(inventory, includes[0], os.path.dirname(copy.path))
+        cure = _settings_cure(inventory, includes[0], os.path.dirname(copy.path))
         return Finding("cudnn-missing", severity, "cuDNN is installed, but Theano cannot find it", why, cure)
     named = [name for name in _SETTINGS if config.get(name)]
     why = " and ".join(name for name, piece in (("cudnn.h", header), ("libcudnn.so", library)) if not piece)
     why += " not found" + "".join(f"; {name} is {config.get(name)}, in {config.origin(name)}" for name in named)
-    why += (f"; there is {copy.path}; " if copy else "; ") + WITHOUT_IT
+    why += f"; there is {copy.path}" if copy else ""
+    why += "; without it, `argmax` and the gradient of a softmax run on the CPU"
     cure = "install cuDNN with its header, and name its folder in `dnn.base_path`"
-    if copy and os.path.join(_home(copy.path), "include") in includes:  # as in a wheel
-        cure = _using(inventory, copy.path)
+    if copy and os.path.join(_prefix(copy.path), "include") in includes:  # as in a wheel
+        cure = _library_cure(inventory, copy.path)
     severity = severity if named or severity == ERROR else NOTE
     return Finding("cudnn-missing", severity, "cuDNN is not installed where Theano looks", why, cure)
 
 
-def _naming(inventory: "Inventory", include: str, folder: str, has_rival: bool = False) -> str:
-    settings = f"dnn.include_path={include},dnn.library_path={folder}"
-    # `dnn.bin_path` becomes a run path, which loses to another cuDNN on LD_LIBRARY_PATH.
-    if "dnn.bin_path" in inventory.config.options and "," not in folder and not has_rival:
-        return f"set `{settings},dnn.bin_path={folder}`"
-    return f"set `{settings}`, and put {folder} first on LIBRARY_PATH and LD_LIBRARY_PATH"
-
-
-def _using(inventory: "Inventory", library: str, has_rival: bool = False) -> str:
-    """How to get this file and the header beside it. The linker needs a libcudnn.so, which a wheel lacks."""
-    include, folder = os.path.join(_home(library), "include"), os.path.dirname(library)
-    if os.path.realpath(os.path.join(folder, "libcudnn.so")) == os.path.realpath(library):
-        return _naming(inventory, include, folder, has_rival)
-    links = os.path.expanduser("~/cudnn-links")
-    command = "mkdir {0} && ln -s {1}/libcudnn*.so.* {0} && ln -s {2} {0}/libcudnn.so\nthen "
-    return command.format(*map(shell_quote, (links, folder, library))) + _naming(inventory, include, links, has_rival)
-
-
 def _header_differs(inventory: "Inventory", header: Piece, library: Piece) -> Finding:
-    beside = os.path.join(_home(library.path), "include")
+    beside = os.path.join(_prefix(library.path), "include")
     cure = f"put the header's own library first ({library.origin} chose this one)"
     for folder in ("lib", "lib64"):
-        own = os.path.join(_home(header.path), folder, f"libcudnn.so.{header.version[0]}")
+        own = os.path.join(_prefix(header.path), folder, f"libcudnn.so.{header.version[0]}")
         if os.path.isfile(own) and os.path.realpath(own) != os.path.realpath(library.path):
-            cure = _using(inventory, own, has_rival=True)
+            cure = _library_cure(inventory, own, has_rival=True)
     if cudnn_header_version(beside)[: len(library.version)] == library.version:
         cure = f"set `dnn.include_path={beside}`, the library's own header, or {cure}"
-    elif _home(header.path) == _home(library.path):
-        cure = f"install one whole cuDNN, header and library, into {_home(header.path)}"
+    elif _prefix(header.path) == _prefix(library.path):
+        cure = f"install one whole cuDNN, header and library, into {_prefix(header.path)}"
     message = f"cuDNN's header is {dotted(header.version)}, but its library is {dotted(library.version)}"
     return Finding("cudnn-mismatch", ERROR, message, f"{header}\n{library}", cure)
 
 
 def _against_toolkit(inventory: "Inventory", piece: Piece) -> Iterator[Finding]:
-    built_for = builds(piece.version[:2])
+    built_for = _cuda_range(piece.version[:2])
     toolkit = [each for each in inventory.toolkit_pieces() if each.title != "headers"]
     # From CUDA 11 on a family has no minor release, and any of them will do.
     releases = [(family + (50,))[:2] for each in toolkit for family in each.families]
@@ -268,17 +214,58 @@ def _against_toolkit(inventory: "Inventory", piece: Piece) -> Iterator[Finding]:
         yield Finding("cudnn-mismatch", WARNING, message, why, f"install a cuDNN that was built for {in_use}")
 
 
+def _cuda_range(release: Version) -> Optional[Tuple[Version, Version]]:
+    """Return the first and last CUDA that a release was built for, or None if that is unknown."""
+    rows = [row for row in _BUILDS if (row[0] <= release if len(release) > 1 else row[0][0] == release[0])]
+    if not rows or release[0] > 9:
+        return None
+    return (rows[-1] if len(release) > 1 else rows[0])[1], rows[-1][2]
+
+
 def _against_theano(backend: str, piece: Piece, install: Optional[Install], repairs: bool) -> Iterator[Finding]:
-    name, oldest = in_words(piece.version), OLDEST[backend]
+    name, oldest = in_words(piece.version), 4 if backend == OLD else 5
     if piece.version[0] < oldest:
-        severity = ERROR if backend != OLD and install and install.series == (0, 9) else WARNING  # it stops that one
+        severity = ERROR if backend != OLD and install and install.series == (0, 9) else WARNING  # 0.9 fails to start
         cure = f"install cuDNN {oldest} or newer, or set `dnn.enabled=False`"
         yield Finding("cudnn-mismatch", severity, f"{name} is too old for this Theano", str(piece), cure)
-    elif backend == OLD and piece.version >= TOO_NEW_FOR_OLD_BACKEND:
-        why = f"{piece}; {OLD_BACKEND_LOSSES}"
-        cure = f"install {BEST_FOR_OLD_BACKEND}, set `dnn.enabled=False`, or move to Theano 1.0"
+    elif backend == OLD and piece.version >= (6,):
+        why = f"{piece}; cuDNN 6 and 8 removed functions that it calls"
+        cure = "install cuDNN 5.1, set `dnn.enabled=False`, or move to Theano 1.0"
         yield Finding("cudnn-mismatch", WARNING, f"{name} is too new for the old backend", why, cure)
     elif lacks_convolutions(piece.version) and not repairs:
         message = f"Theano's cuDNN convolutions do not compile against {name}"
         cure = "leave repairs on, or set `optimizer_excluding=conv_dnn`"
         yield Finding("cudnn-convolution", WARNING, message, "and repairs are off", cure)
+
+
+def _library_cure(inventory: "Inventory", library: str, has_rival: bool = False) -> str:
+    """Say how to make Theano use this library and its header. The linker needs a libcudnn.so, which wheels lack."""
+    include, folder = os.path.join(_prefix(library), "include"), os.path.dirname(library)
+    if os.path.realpath(os.path.join(folder, "libcudnn.so")) == os.path.realpath(library):
+        return _settings_cure(inventory, include, folder, has_rival)
+    links = os.path.expanduser("~/cudnn-links")
+    command = "mkdir {0} && ln -s {1}/libcudnn*.so.* {0} && ln -s {2} {0}/libcudnn.so\nthen "
+    return command.format(*map(shell_quote, (links, folder, library))) + _settings_cure(
+        inventory, include, links, has_rival
+    )
+
+
+def _settings_cure(inventory: "Inventory", include: str, folder: str, has_rival: bool = False) -> str:
+    settings = f"dnn.include_path={include},dnn.library_path={folder}"
+    # `dnn.bin_path` becomes a run path, which loses to another cuDNN on LD_LIBRARY_PATH.
+    if "dnn.bin_path" in inventory.config.options and "," not in folder and not has_rival:
+        return f"set `{settings},dnn.bin_path={folder}`"
+    return f"set `{settings}`, and put {folder} first on LIBRARY_PATH and LD_LIBRARY_PATH"
+
+
+def _near_named_folders(config: Configuration) -> List[Found]:
+    """List where cuDNN may be if a setting is a level too high or low, or has a `~`, which Theano does not expand."""
+    folders: List[Found] = []
+    for name in filter(config.get, _SETTINGS):
+        named = Found(os.path.abspath(os.path.expanduser(config.get(name))), f"{name} in {config.origin(name)}")
+        folders += [named] + library_folders(named) + library_folders(named.at(os.path.dirname(named.path)))
+    return folders
+
+
+def _prefix(path: str) -> str:
+    return os.path.dirname(os.path.dirname(path))

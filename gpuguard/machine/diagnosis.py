@@ -29,6 +29,9 @@ from .inventory import Inventory
 from .messages.recogniser import recognise
 from .packages import Install, numpy_version, pygpu_version
 
+_SHOWN_SETTINGS = ("floatX", "contexts", "mode", "optimizer", "cuda.root", "dnn.enabled", "nvcc.fastmath")
+_SHOWN_PIECES = ("nvcc", "headers", "cudart", "cudart at run time", "cuBLAS", "cuBLAS at run time", "NVRTC")
+
 
 class MachineChecks:
     def __init__(self, install: Optional[Install], config: Configuration, choice: Choice, answer: Any = None) -> None:
@@ -74,13 +77,9 @@ class MachineChecks:
         if not self.is_cuda:
             return []
         gpu = gpus.named(self.driver, self.devices[0] if self.devices else "")
-        found = libraries.check(inventory, self.driver) + libraries.check_toolkits(inventory, self.driver, gpu)
+        found = libraries.check(inventory, self.driver, gpu)
         found += cudnn.check(inventory, self.install, gpu, repairs) + compilers.check_nvcc(inventory)
         return found + list(libraries.unreadable(inventory))
-
-
-_SHOWN_SETTINGS = ("floatX", "contexts", "mode", "optimizer", "cuda.root", "dnn.enabled", "nvcc.fastmath")
-_SHOWN_PIECES = ("nvcc", "headers", "cudart", "cudart at run time", "cuBLAS", "cuBLAS at run time", "NVRTC")
 
 
 def report() -> Report:
@@ -99,8 +98,8 @@ def report() -> Report:
     machine.check_machine(options.repairs)
     machine.check_cache()
     found = packages.obstacles(install, machine.wants_gpu) + configuration.check(config) + choice.findings
-    found += [each for each in choice.cpu_reason if each.rule != "config-invalid"]  # which is there already
-    found += [each for each in machine.findings if not (backend and each.rule == "gpus-taken")]  # taken by us
+    found += [each for each in choice.cpu_reason if each.rule != "config-invalid"]  # `check` has that one
+    found += [each for each in machine.findings if not (backend and each.rule == "gpus-taken")]  # we hold that GPU
     found += devices.repair_notes() + devices.start_record().failure
     if install and machine.wants_gpu:
         found += configuration.for_gpu(config, choice.backend) + list(configuration.fastmath(config, choice.backend))
@@ -110,6 +109,49 @@ def report() -> Report:
     result = Report(enforcement.unaccepted(root_cause_first(distinct(found)), options), device=choice.device or None)
     result.facts = [OrderedDict(zip(("name", "value", "path", "origin"), row)) for row in _facts(machine)]
     return result
+
+
+def explain_failed_start(machine: MachineChecks, said: str, cause: Any, earlier: List[Finding]) -> List[Finding]:
+    """Weigh what Theano `said` against the checks on the machine, and list the findings with the cause first."""
+    options, choice = settings.current(), machine.choice
+    if not choice.cpu_reason and options.predict is not True:
+        machine.check_machine(options.repairs)
+        if choice.backend != NEW:
+            machine.check_cache()
+    facts = root_cause_first(alarms_in(machine.findings + earlier))
+    recognised = cause.report.findings if isinstance(cause, CompileError) else recognise(said)
+    recognised = [it for it in _refused_setting(machine.config, cause) or recognised if it.rule != "start-failed"]
+    confirmed = [fact for fact in errors_in(facts) if fact.rule in {each.rule for each in recognised}]
+    unconfirmed = [each for each in recognised if each.rule not in {fact.rule for fact in confirmed}]
+    if errors_in(facts):
+        unconfirmed = [each for each in unconfirmed if not each._is_guess]
+    errors = confirmed + root_cause_first(unconfirmed + [each for each in errors_in(facts) if each not in confirmed])
+    # A failed start of the backend is logged. An exception out of the import may have nothing to do with CUDA.
+    if not errors or (not recognised and devices.start_record().theano is None):
+        message = f"Theano could not start `{choice.device or 'cpu'}`"
+        why = said.strip()[-600:] or "it gave no reason, and is on the CPU"
+        cure = "`gpuguard doctor` lists the libraries and settings in use"
+        errors.insert(0, referring_to_doctor(Finding("start-failed", ERROR, message, why, cure)))
+    # Drop what Theano says of every failure, and its advice to write `device=cuda*`, which does not work.
+    words = " ".join(said.replace("Could not initialize pygpu, support disabled", "").split())
+    reason = "" if isinstance(cause, CompileError) else words.partition(" Use device=cuda*")[0][:400]
+    if reason and reason[-80:] not in " ".join(errors[0].why.split()):
+        errors[0].why = f"{errors[0].why}\nTheano said: {reason}".strip()
+    return distinct(errors + [each for each in facts if each.severity != ERROR])
+
+
+def _refused_setting(config: Configuration, cause: Any) -> List[Finding]:
+    """Report a value that Theano's own validation refused. The traceback shows which option it was."""
+    name, trace = "", getattr(cause, "__traceback__", None)
+    while trace is not None:
+        if trace.tb_frame.f_code.co_name == "__set__":
+            name = getattr(trace.tb_frame.f_locals.get("self"), "fullname", "")
+        trace = trace.tb_next
+    if name not in config.settings:
+        return []
+    message = f"Theano refuses `{name}={config.get(name)}`, from {config.origin(name)}"
+    cure = "correct that setting, or remove it"
+    return [Finding("config-invalid", ERROR, message, str(cause), cure, at=config.place(name))]
 
 
 def _facts(machine: MachineChecks) -> Iterator[Tuple[str, str, str, str]]:
@@ -136,50 +178,3 @@ def _facts(machine: MachineChecks) -> Iterator[Tuple[str, str, str, str]]:
         for piece in filter(None, map(pieces.get, _SHOWN_PIECES + ("cuDNN header", "cuDNN"))):
             yield piece.title, dotted(piece.version), piece.path, piece.origin
     yield "compile cache", ", ".join(cache.folders(config)) or "empty", "", ""
-
-
-def explain_failed_start(machine: MachineChecks, said: str, cause: Any, earlier: List[Finding]) -> List[Finding]:
-    """The first finding is why it failed."""
-    options, choice = settings.current(), machine.choice
-    if not choice.cpu_reason and options.predict is not True:
-        machine.check_machine(options.repairs)
-        if choice.backend != NEW:
-            machine.check_cache()
-    facts = root_cause_first(alarms_in(machine.findings + earlier))
-    told = cause.report.findings if isinstance(cause, CompileError) else recognise(said)
-    told = [each for each in _refused_setting(machine.config, cause) or told if each.rule != "start-failed"]
-    confirmed = [fact for fact in errors_in(facts) if fact.rule in {each.rule for each in told}]
-    unconfirmed = [each for each in told if each.rule not in {fact.rule for fact in confirmed}]
-    if errors_in(facts):
-        unconfirmed = [each for each in unconfirmed if not each._is_guess]
-    errors = confirmed + root_cause_first(unconfirmed + [each for each in errors_in(facts) if each not in confirmed])
-    # A failed start of the backend is logged. An exception out of the import may have nothing to do with CUDA.
-    if not errors or (not told and devices.start_record().theano is None):
-        message = f"Theano could not start `{choice.device or 'cpu'}`"
-        why = said.strip()[-600:] or "it gave no reason, and is on the CPU"
-        cure = "`gpuguard doctor` lists the libraries and settings in use"
-        errors.insert(0, referring_to_doctor(Finding("start-failed", ERROR, message, why, cure)))
-    reason = "" if isinstance(cause, CompileError) else _own_words(said)
-    if reason and reason[-80:] not in " ".join(errors[0].why.split()):
-        errors[0].why = f"{errors[0].why}\nTheano said: {reason}".strip()
-    return distinct(errors + [each for each in facts if each.severity != ERROR])
-
-
-def _own_words(said: str) -> str:
-    """Without what it says of every failure, and its advice to write `device=cuda*`, which does not work."""
-    words = " ".join(said.replace("Could not initialize pygpu, support disabled", "").split())
-    return words.partition(" Use device=cuda*")[0][:400]
-
-
-def _refused_setting(config: Configuration, cause: Any) -> List[Finding]:
-    """Theano's own check of a value failed. Its frame knows which option that was."""
-    name, trace = "", getattr(cause, "__traceback__", None)
-    while trace is not None:
-        if trace.tb_frame.f_code.co_name == "__set__":
-            name = getattr(trace.tb_frame.f_locals.get("self"), "fullname", "")
-        trace = trace.tb_next
-    if name not in config.settings:
-        return []
-    message = f"Theano refuses `{name}={config.get(name)}`, from {config.origin(name)}"
-    cure = "correct that setting, or remove it"
-    return [Finding("config-invalid", ERROR, message, str(cause), cure, at=config.place(name))]

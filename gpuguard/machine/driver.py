@@ -33,7 +33,7 @@ _ERRORS = {
     807: "CUDA_ERROR_MPS_SERVER_NOT_READY",
     999: "CUDA_ERROR_UNKNOWN",
 }
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _KERNEL_MODULE = "/proc/driver/nvidia/version"
 
 
@@ -60,7 +60,7 @@ class _Refused(Exception):
 
 
 def query(with_memory: bool = True, opened: Sequence[int] = (), parent: int = -1) -> Driver:
-    """`opened` are the GPUs that `parent`, for which this process asks, has a context on."""
+    """Ask the driver. In a child process, `opened` lists the GPUs on which the `parent` process has a context."""
     libcuda, problem = _load()
     if libcuda is None:
         return Driver(None, [], problem, [])
@@ -76,7 +76,7 @@ def query(with_memory: bool = True, opened: Sequence[int] = (), parent: int = -1
             if nvml:
                 nvml.nvmlShutdown()
     except (_Refused, AttributeError) as error:
-        return Driver(release, [], str(error), _parts())
+        return Driver(release, [], str(error), _part_versions())
     # In a container NVML numbers processes as the host does, so ours is known only by its context.
     ours = list(opened) + _opened_here()
     gpus = [gpu._replace(is_held=gpu.is_held and gpu.ordinal not in ours) for gpu in gpus]
@@ -84,7 +84,7 @@ def query(with_memory: bool = True, opened: Sequence[int] = (), parent: int = -1
 
 
 def query_in_child() -> Driver:
-    """A broken driver can hang or crash, and a started one does not survive `fork`."""
+    """Ask from a child process, since a broken driver can hang or crash, and a started one does not survive `fork`."""
     from ..support import processes
 
     call = f"it.query(True, {_opened_here()}, {os.getpid()})"
@@ -102,7 +102,7 @@ def query_in_child() -> Driver:
 
 
 def loaded_nvrtc_release(path: str) -> Version:
-    """Only for a library that this process has loaded already."""
+    """Ask an NVRTC for its release. This process must have loaded that library already."""
     major, minor = ctypes.c_int(), ctypes.c_int()
     try:
         status = ctypes.CDLL(path).nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
@@ -123,7 +123,7 @@ def _load() -> Any:
 
 
 def _opened_here() -> List[int]:
-    """It starts nothing: a driver that this process has not started refuses the first call."""
+    """List the GPUs on which this process has a context. A driver that is not started refuses, and stays so."""
     if not any(os.path.basename(path).startswith("libcuda.so") for path in loaded_libraries()):
         return []
     libcuda, flags = _load()[0], ctypes.c_uint()
@@ -137,12 +137,9 @@ def _opened_here() -> List[int]:
         return []
 
 
-def _parts() -> List[List[str]]:
-    """A library's file bears its version, except under WSL, whose driver is Windows's."""
-    try:
-        ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
-        pass
+def _part_versions() -> List[List[str]]:
+    """List the versions of the driver's parts. A library's file name has its version, except under WSL."""
+    _or_none(lambda: ctypes.CDLL("libnvidia-ml.so.1"))  # so that it is among the loaded libraries
     names = [re.search(r"/(libcuda|libnvidia-ml)\.so\.(\d{3}[.\d]+)$", path) for path in loaded_libraries()]
     parts = sorted([each.group(1), each.group(2), each.string] for each in names if each)
     kernel = re.search(r" (\d{3}\.[.\d]+) ", text_of(_KERNEL_MODULE))
@@ -150,27 +147,8 @@ def _parts() -> List[List[str]]:
     return parts if parts and parts[0][0] == "libcuda" else []
 
 
-def _check(status: int) -> None:
-    if status:
-        raise _Refused(_ERRORS.get(status, f"CUDA error {status}"))
-
-
-def _number(function: Callable[..., int], *args: Any) -> int:
-    value = ctypes.c_int()
-    _check(function(ctypes.byref(value), *args))
-    return value.value
-
-
-def _text(function: Callable[..., int], device: int) -> bytes:
-    value = ctypes.create_string_buffer(256)
-    _check(function(value, len(value), device))
-    return value.value
-
-
 def _describe(libcuda: Any, nvml: Any, ordinal: int, device: int, parent: int) -> Gpu:
-    capability = tuple(
-        _number(libcuda.cuDeviceGetAttribute, part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
-    )
+    capability = tuple(_number(libcuda.cuDeviceGetAttribute, part, device) for part in _CAPABILITY_ATTRIBUTES)
     free_bytes, is_held = _occupancy(nvml, lambda: _text(libcuda.cuDeviceGetPCIBusId, device), [os.getpid(), parent])
     return Gpu(ordinal, native(_text(libcuda.cuDeviceGetName, device)), capability, free_bytes, is_held)
 
@@ -186,28 +164,45 @@ def _start_nvml() -> Any:
 
 
 def _occupancy(nvml: Any, pci_address: Callable[[], bytes], own_processes: List[int]) -> Tuple[Optional[int], bool]:
-    """Its free bytes, and whether it is held. NVML orders and filters GPUs otherwise than CUDA, hence the address."""
-    handle = nvml and _answer(lambda: nvml.nvmlDeviceGetHandleByPciBusId(pci_address()))
+    """Return a GPU's free bytes and whether it is held. NVML numbers GPUs differently, hence the PCI address."""
+    handle = nvml and _or_none(lambda: nvml.nvmlDeviceGetHandleByPciBusId(pci_address()))
     # A MIG instance has its card's address, and the card's figures say nothing of it.
-    if not handle or _answer(lambda: nvml.nvmlDeviceGetMigMode(handle)[0]):
+    if not handle or _or_none(lambda: nvml.nvmlDeviceGetMigMode(handle)[0]):
         return None, False
-    memory = _answer(lambda: nvml.nvmlDeviceGetMemoryInfo(handle))
-    mode = _answer(lambda: nvml.nvmlDeviceGetComputeMode(handle))
-    users = _answer(lambda: nvml.nvmlDeviceGetComputeRunningProcesses(handle)) if mode else None
+    memory = _or_none(lambda: nvml.nvmlDeviceGetMemoryInfo(handle))
+    mode = _or_none(lambda: nvml.nvmlDeviceGetComputeMode(handle))
+    users = _or_none(lambda: nvml.nvmlDeviceGetComputeRunningProcesses(handle)) if mode else None
     others = [each.pid for each in users or () if each.pid not in own_processes]
     is_held = mode == nvml.NVML_COMPUTEMODE_PROHIBITED or not all(_may_be_mps(nvml, pid) for pid in others)
     return memory.free if memory and (memory.total or memory.free) else None, is_held
 
 
 def _may_be_mps(nvml: Any, pid: int) -> bool:
-    """That server holds a GPU in order to share it. A container cannot see its name, but is given its pipes."""
-    name = _answer(lambda: native(nvml.nvmlSystemGetProcessName(pid)))
+    """Tell if a process may be the MPS server, which holds a GPU to share it. A container sees only its pipes."""
+    name = _or_none(lambda: native(nvml.nvmlSystemGetProcessName(pid)))
     pipes = os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")
     return "nvidia-cuda-mps" in name if name else os.path.exists(os.path.join(pipes, "control"))
 
 
-def _answer(ask: Callable[[], Any]) -> Any:
+def _or_none(ask: Callable[[], Any]) -> Any:
     try:
         return ask()
     except Exception:  # WSL, containers, GPUs that share main memory and older bindings each lack some call
         return None
+
+
+def _number(function: Callable[..., int], *args: Any) -> int:
+    value = ctypes.c_int()
+    _check(function(ctypes.byref(value), *args))
+    return value.value
+
+
+def _text(function: Callable[..., int], device: int) -> bytes:
+    value = ctypes.create_string_buffer(256)
+    _check(function(value, len(value), device))
+    return value.value
+
+
+def _check(status: int) -> None:
+    if status:
+        raise _Refused(_ERRORS.get(status, f"CUDA error {status}"))

@@ -13,6 +13,22 @@ from .configuration import DEVICE_HELP, Configuration
 from .driver import NO_DEVICE, NO_LIBRARY, Driver, Gpu
 from .packages import Install
 
+_LEAST_FREE_BYTES = 300 << 20  # about what a CUDA context takes
+_WITHOUT_A_GPU = PREDICT + "; to run on the CPU on purpose, set `device=cpu`"
+
+# fmt: off
+_NO_DRIVER = Template("no-gpu", ERROR, "there is no GPU to use", "no NVIDIA driver was found: libcuda does not load",
+                      "install the NVIDIA driver, or start the container with `--gpus all`; " + _WITHOUT_A_GPU)
+_HIDDEN = Template("no-gpu", ERROR, "no GPU is visible", "{visibility}, which hides every GPU",
+                   "unset CUDA_VISIBLE_DEVICES, or name a GPU that `nvidia-smi -L` lists")
+_NO_CARD = Template("no-gpu", ERROR, "no GPU is visible", "the driver is installed, but finds no device",
+                    "check that `nvidia-smi -L` lists one, and under MIG an instance of it; " + _WITHOUT_A_GPU)
+_NO_ANSWER = Template("driver", ERROR, "the NVIDIA driver does not answer", "{problem}",
+                      "check `nvidia-smi`; after an update of the driver, reboot")
+_ALL_TAKEN = Template("gpus-taken", ERROR, "every GPU is taken", "{states}",
+                      "wait for one, or end a process that `nvidia-smi` lists")
+# fmt: on
+
 
 class Choice(NamedTuple):
     backend: str
@@ -30,12 +46,16 @@ def choose(install: Optional[Install], config: Configuration, options: Settings,
     device = requested(config, options)
     origin = "gpuguard's `device` setting" if options.device else config.origin("device")
     if device and not spelling.device(device):
-        found = [
-            Finding("config-invalid", ERROR, f"`{device}` is not a device", f"it comes from {origin}", DEVICE_HELP)
-        ]
+        why = f"it comes from {origin}"
+        found = [Finding("config-invalid", ERROR, f"`{device}` is not a device", why, DEVICE_HELP)]
         return Choice(NEW, "", origin, found if options.device else [], found)
     if device == "cpu" and not config.get("contexts"):
-        return Choice(NEW, "cpu", origin, [], [_chose_cpu(config, options, origin)])
+        message = f"`device=cpu` is set in {origin}, so compiles are not checked"
+        why = "an explicit device is respected"
+        cure = "remove that setting to use a GPU; to check placement without one, use `gpuguard run --predict` "
+        cure += "or GPUGUARD_PREDICT=1"
+        place = None if options.device else config.place("device")
+        return Choice(NEW, "cpu", origin, [], [Finding("cpu-device", WARNING, message, why, cure, at=place)])
     if options.backend == OLD and install and (not install.has_old_backend or "opencl" in device):
         message = f"the old backend cannot be used with {device or 'this Theano'}"
         why = f"it exists up to Theano 0.9, for CUDA only, and this is Theano {install.version}"
@@ -55,12 +75,35 @@ def choose(install: Optional[Install], config: Configuration, options: Settings,
     return _free_gpu(backend, install, config, ask())
 
 
-def _renamed(device: str, backend: str) -> str:
-    return re.sub("^(gpu|cuda)", "gpu" if backend == OLD else "cuda", device)
+def check_device(driver: Driver, device: str, origin: str) -> List[Finding]:
+    ordinal, name = _ordinal(device), device.rstrip("0123456789")
+    if driver.gpus and ordinal >= len(driver.gpus):
+        visible = ", ".join(f"{name}{gpu.ordinal}" for gpu in driver.gpus)
+        why = f"it is set in {origin}" + (_visibility() and f", and {_visibility()}, so they are numbered from 0")
+        cure = f"set `device={name}0`, or set no device to get the GPU with the most free memory"
+        return [Finding("no-such-device", ERROR, f"there is no `{device}`; the visible GPUs are {visible}", why, cure)]
+    if _usable(driver) and ordinal >= 0 and driver.gpus[ordinal] not in _usable(driver):
+        cure = f"set `device={name}{_usable(driver)[0].ordinal}`, which is free"
+        return [Finding("gpus-taken", ERROR, f"`{device}` is taken", _state(driver.gpus[ordinal]), cure)]
+    return none_usable(driver)
+
+
+def none_usable(driver: Driver) -> List[Finding]:
+    if driver.problem:
+        known = {NO_LIBRARY: _NO_DRIVER, NO_DEVICE: _HIDDEN if _visibility() else _NO_CARD}
+        finding = known.get(driver.problem, _NO_ANSWER).fill(problem=driver.problem, visibility=_visibility())
+        return (
+            _parts_differ(driver) or (_explain_status(driver.problem) if finding.rule == "driver" else []) or [finding]
+        )
+    return [] if _usable(driver) else [_ALL_TAKEN.fill(states="; ".join(_state(gpu) for gpu in driver.gpus))]
+
+
+def named(driver: Driver, device: str) -> Optional[Gpu]:
+    return next((gpu for gpu in driver.gpus if gpu.ordinal == max(0, _ordinal(device))), None)
 
 
 def _obstacle(backend: str, install: Install, config: Configuration, ask: Callable[[], Driver]) -> str:
-    """Why a backend plainly cannot work here, from files alone."""
+    """Say why a backend clearly cannot work here, without starting it, or return an empty string."""
     if backend == NEW:
         return "".join(each.message for each in packages.pygpu_release(install)) if install.has_old_backend else ""
     if not install.has_old_backend:
@@ -83,77 +126,17 @@ def _free_gpu(backend: str, install: Optional[Install], config: Configuration, d
         reason = [Finding("cpu-device", ERROR, "`init_gpu_device` opens a GPU, but moves no work to it", why, cure)]
     if reason:
         return Choice(backend, "", "", [], reason)
-    best = max(free(driver), key=lambda gpu: gpu.free_bytes or 0)
+    best = max(_usable(driver), key=lambda gpu: gpu.free_bytes or 0)
     return Choice(backend, _renamed(f"cuda{best.ordinal}", backend), "the GPU with the most free memory", [], [])
 
 
-def _chose_cpu(config: Configuration, options: Settings, origin: str) -> Finding:
-    message = f"`device=cpu` is set in {origin}, so compiles are not checked"
-    cure = "remove that setting to use a GPU; to check placement without one, use `gpuguard run --predict` "
-    cure += "or GPUGUARD_PREDICT=1"
-    place = None if options.device else config.place("device")
-    return Finding("cpu-device", WARNING, message, "an explicit device is respected", cure, at=place)
-
-
-_LEAST_FREE_BYTES = 300 << 20  # about what a CUDA context takes
-_WITHOUT = PREDICT + "; to run on the CPU on purpose, set `device=cpu`"
-
-# fmt: off
-_NO_DRIVER = Template("no-gpu", ERROR, "there is no GPU to use", "no NVIDIA driver was found: libcuda does not load",
-                      "install the NVIDIA driver, or start the container with `--gpus all`; " + _WITHOUT)
-_HIDDEN = Template("no-gpu", ERROR, "no GPU is visible", "{visibility}, which hides every GPU",
-                   "unset CUDA_VISIBLE_DEVICES, or name a GPU that `nvidia-smi -L` lists")
-_NO_CARD = Template("no-gpu", ERROR, "no GPU is visible", "the driver is installed, but finds no device",
-                    "check that `nvidia-smi -L` lists one, and under MIG an instance of it; " + _WITHOUT)
-_NO_ANSWER = Template("driver", ERROR, "the NVIDIA driver does not answer", "{problem}",
-                      "check `nvidia-smi`; after an update of the driver, reboot")
-_ALL_TAKEN = Template("gpus-taken", ERROR, "every GPU is taken", "{states}",
-                      "wait for one, or end a process that `nvidia-smi` lists")
-# fmt: on
-
-
-def free(driver: Driver) -> List[Gpu]:
-    available = [gpu for gpu in driver.gpus if not gpu.is_held]
-    return [gpu for gpu in available if gpu.free_bytes is None or gpu.free_bytes >= _LEAST_FREE_BYTES]
-
-
-def ordinal_of(device: str) -> int:
-    number = re.search(r"\d+$", device)
-    return int(number.group()) if number else -1
-
-
-def named(driver: Driver, device: str) -> Optional[Gpu]:
-    return next((gpu for gpu in driver.gpus if gpu.ordinal == max(0, ordinal_of(device))), None)
-
-
-def none_usable(driver: Driver) -> List[Finding]:
-    if driver.problem:
-        known = {NO_LIBRARY: _NO_DRIVER, NO_DEVICE: _HIDDEN if _visibility() else _NO_CARD}
-        finding = known.get(driver.problem, _NO_ANSWER).fill(problem=driver.problem, visibility=_visibility())
-        return _parts_differ(driver) or (_by_status(driver.problem) if finding.rule == "driver" else []) or [finding]
-    return [] if free(driver) else [_ALL_TAKEN.fill(states="; ".join(_state(gpu) for gpu in driver.gpus))]
-
-
-def check_device(driver: Driver, device: str, origin: str) -> List[Finding]:
-    ordinal, name = ordinal_of(device), device.rstrip("0123456789")
-    if driver.gpus and ordinal >= len(driver.gpus):
-        visible = ", ".join(f"{name}{gpu.ordinal}" for gpu in driver.gpus)
-        why = f"it is set in {origin}" + (_visibility() and f", and {_visibility()}, so they are numbered from 0")
-        cure = f"set `device={name}0`, or set no device to get the GPU with the most free memory"
-        return [Finding("no-such-device", ERROR, f"there is no `{device}`; the visible GPUs are {visible}", why, cure)]
-    if free(driver) and ordinal >= 0 and driver.gpus[ordinal] not in free(driver):
-        cure = f"set `device={name}{free(driver)[0].ordinal}`, which is free"
-        return [Finding("gpus-taken", ERROR, f"`{device}` is taken", _state(driver.gpus[ordinal]), cure)]
-    return none_usable(driver)
-
-
 def _parts_differ(driver: Driver) -> List[Finding]:
-    """libcuda is held against the kernel module or, where that is not known, against NVML."""
+    """Compare libcuda's version with the kernel module's or, where that is unknown, with NVML's."""
     versions = [version_tuple(version) for _, version, _ in driver.parts]
     if not versions or versions[0] == versions[-1]:
         return []
     is_updated = len(versions) == 3 and versions[0] == versions[1]
-    # A newer one may be for forward compatibility, which works, and then the trouble lies elsewhere.
+    # A newer libcuda may be NVIDIA's forward-compatibility package, which works.
     if versions[0] > versions[-1] and not (is_updated or re.search("MISMATCH|COMPAT", driver.problem)):
         return []
     why = "".join(f"{name} is {version}: {path}\n" for name, version, path in driver.parts)
@@ -167,13 +150,27 @@ def _parts_differ(driver: Driver) -> List[Finding]:
     return [Finding("driver", ERROR, message, f"{why}it answers {driver.problem}", cure)]
 
 
-def _by_status(problem: str) -> List[Finding]:
+def _explain_status(problem: str) -> List[Finding]:
     from .messages.recogniser import recognise
 
     found = recognise(f"cuInit: {problem}")[:1] if problem.startswith("CUDA_ERROR") else []
     for finding in found:
         finding.why, finding._is_guess = f"{finding.why}\nthe driver answers {problem}".strip(), False
     return found
+
+
+def _usable(driver: Driver) -> List[Gpu]:
+    available = [gpu for gpu in driver.gpus if not gpu.is_held]
+    return [gpu for gpu in available if gpu.free_bytes is None or gpu.free_bytes >= _LEAST_FREE_BYTES]
+
+
+def _renamed(device: str, backend: str) -> str:
+    return re.sub("^(gpu|cuda)", "gpu" if backend == OLD else "cuda", device)
+
+
+def _ordinal(device: str) -> int:
+    number = re.search(r"\d+$", device)
+    return int(number.group()) if number else -1
 
 
 def _visibility() -> str:
@@ -183,6 +180,5 @@ def _visibility() -> str:
 
 def _state(gpu: Gpu) -> str:
     room = f"has {(gpu.free_bytes or 0) >> 20} MiB free"
-    return f"GPU {gpu.ordinal} ({gpu.name}) " + (
-        "admits no further process in its compute mode" if gpu.is_held else room
-    )
+    state = "admits no further process in its compute mode" if gpu.is_held else room
+    return f"GPU {gpu.ordinal} ({gpu.name}) {state}"

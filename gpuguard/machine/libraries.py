@@ -14,41 +14,26 @@ from .driver import NO_LIBRARY, Driver, Gpu
 from .inventory import Inventory, Missing, is_stub
 from .packages import MAKE_GPU
 
+_PREPEND = "export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 _WHY_NOT_SEARCHED = {
     "LD_PATH": "its folder is in LD_PATH, which nothing reads",
     "LD_LIBRARY_PATH": "LD_LIBRARY_PATH was changed after Python started, which is too late for the loader",
 }
 
 
-def check(inventory: Inventory, driver: Driver) -> List[Finding]:
-    missing = inventory.missing
-    if driver.problem == NO_LIBRARY:  # with no GPU, a toolkit that is simply absent is not news
-        missing = [each for each in missing if each.installed and not each.name.startswith("libcuda.")]
-    by_cure: Dict[str, Finding] = OrderedDict()
-    for each in missing:
-        message, why, cure = _not_found(each, inventory)
-        if cure in by_cure:
-            by_cure[cure].message += f"; likewise {each.name}"
-        else:
-            by_cure[cure] = Finding("library-not-found", ERROR, message, why, cure)
-    damage = [finding for piece in inventory.pieces.values() for finding in _damage(piece)]
-    return damage + list(by_cure.values()) + list(_stale_libcuda(inventory))
+def check(inventory: Inventory, driver: Driver, gpu: Optional[Gpu]) -> List[Finding]:
+    found = [finding for piece in inventory.pieces.values() for finding in _damage(piece)]
+    found += _missing(inventory, driver)
+    found += _stale_libcuda(inventory)
+    found += _mixed(inventory)
+    found += list(_against_driver(inventory, driver))[:1]
+    return found + list(_against_gpu(inventory, gpu)) + list(_unused(inventory))
 
 
 def unreadable(inventory: Inventory) -> Iterator[Finding]:
     for path, reason in sorted(inventory.loader.obstacles.items()):
         cure = "repair that link or its permissions, or take it off the path"
         yield Finding("unreadable", WARNING, f"{path} cannot be read, so no library is found there", reason, cure)
-
-
-def _stale_libcuda(inventory: Inventory) -> Iterator[Finding]:
-    """pygpu opens libcuda.so, and nearly everything else libcuda.so.1."""
-    opened, usual = inventory.pieces.get("driver"), inventory.loader.resolve("libcuda.so.1")
-    version = name_version(os.path.realpath(usual.path)) if usual else ()
-    if opened and usual and (100,) < opened.version < version:
-        message = f"libcuda.so is {dotted(opened.version)}, but the driver is {dotted(version)}"
-        cure = f"make it a link to the driver's own: ln -sf {shell_quote(usual.path)} {shell_quote(opened.path)}"
-        yield Finding("driver", ERROR, message, f"{opened}, and pygpu opens that name", cure)
 
 
 def _damage(piece: Piece) -> Iterator[Finding]:
@@ -64,6 +49,20 @@ def _damage(piece: Piece) -> Iterator[Finding]:
         yield Finding("broken-library", WARNING, f"{piece.path} is really {piece.soname}", why, cure)
 
 
+def _missing(inventory: Inventory, driver: Driver) -> List[Finding]:
+    missing = inventory.missing
+    if driver.problem == NO_LIBRARY:  # with no GPU, a toolkit that is simply absent is not news
+        missing = [each for each in missing if each.installed and not each.name.startswith("libcuda.")]
+    by_cure: Dict[str, Finding] = OrderedDict()
+    for each in missing:
+        message, why, cure = _not_found(each, inventory)
+        if cure in by_cure:
+            by_cure[cure].message += f"; likewise {each.name}"
+        else:
+            by_cure[cure] = Finding("library-not-found", ERROR, message, why, cure)
+    return list(by_cure.values())
+
+
 def _not_found(missing: Missing, inventory: Inventory) -> Tuple[str, str, str]:
     (name, copy), is_old = missing, inventory.backend == OLD
     if copy is None:
@@ -75,23 +74,24 @@ def _not_found(missing: Missing, inventory: Inventory) -> Tuple[str, str, str]:
     if file != name:
         why = f"it is opened by its unversioned name, and {copy.path} ({copy.origin}) has no such link"
         link = f"mkdir -p ~/cuda-links && ln -s {shell_quote(copy.path)} ~/cuda-links/{name} && "
-        return f"{name} is installed only as {file}", why, link + _prepend("~/cuda-links:" + shell_quote(folder))
+        return f"{name} is installed only as {file}", why, link + _PREPEND % ("~/cuda-links:" + shell_quote(folder))
     there = f"{name} is installed, as {copy.path}, but"
     if is_old and name.endswith(".so"):
         why = f"it is not in nvcc's toolkit, {inventory.nvcc_root}, and the linker does not search {copy.origin}"
         return f"{there} the linker cannot find it", why, f"add {folder} to LIBRARY_PATH"
     why = f"its folder is known through {copy.origin}, which the dynamic loader does not search"
-    cure = "before starting Python: " + _prepend(shell_quote(folder))
+    cure = "before starting Python: " + _PREPEND % shell_quote(folder)
     return f"{there} cannot be found", _WHY_NOT_SEARCHED.get(copy.setting, why), cure
 
 
-def _prepend(folders: str) -> str:
-    return "export LD_LIBRARY_PATH=" + folders + "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-
-
-def check_toolkits(inventory: Inventory, driver: Driver, gpu: Optional[Gpu]) -> List[Finding]:
-    found = list(_mixed(inventory)) + list(_against_driver(inventory, driver))[:1]
-    return found + list(_against_gpu(inventory, gpu)) + list(_unused(inventory))
+def _stale_libcuda(inventory: Inventory) -> Iterator[Finding]:
+    """Check that libcuda.so, which pygpu opens, is no older than libcuda.so.1, which other programs open."""
+    opened, usual = inventory.pieces.get("driver"), inventory.loader.resolve("libcuda.so.1")
+    version = name_version(os.path.realpath(usual.path)) if usual else ()
+    if opened and usual and (100,) < opened.version < version:
+        message = f"libcuda.so is {dotted(opened.version)}, but the driver is {dotted(version)}"
+        cure = f"make it a link to the driver's own: ln -sf {shell_quote(usual.path)} {shell_quote(opened.path)}"
+        yield Finding("driver", ERROR, message, f"{opened}, and pygpu opens that name", cure)
 
 
 def _mixed(inventory: Inventory) -> Iterator[Finding]:
@@ -111,8 +111,8 @@ def _mixed(inventory: Inventory) -> Iterator[Finding]:
         yield Finding("mixed-toolkits", severity, f"pieces of CUDA {releases} are mixed", why, cure)
 
 
-def _stand_ins(inventory: Inventory) -> Iterator[Tuple[str, str, cuda.Piece]]:
-    """The folder that is searched first, a library that it lacks, and the other toolkit's that is found instead."""
+def _stand_ins(inventory: Inventory) -> Iterator[Tuple[str, str, Piece]]:
+    """Yield the first folder searched, each library that it lacks, and the other toolkit's copy found instead."""
     used = [piece for piece in inventory.toolkit_pieces() if piece.soname]
     folders = [os.path.dirname(piece.path) for piece in used]
     meant = [each.path for each in cuda.library_folders(inventory.root)] if inventory.root else []
@@ -126,7 +126,7 @@ def _stand_ins(inventory: Inventory) -> Iterator[Tuple[str, str, cuda.Piece]]:
 
 def _against_driver(inventory: Inventory, driver: Driver) -> Iterator[Finding]:
     library = inventory.pieces.get("driver")
-    limit = driver.release or (library and library.version > (100,) and cuda.newest_for(library.version))
+    limit = driver.release or (library and library.version > (100,) and cuda.newest_for_driver(library.version))
     for piece in inventory.toolkit_pieces():
         # A driver runs any library of its own major release, but compiles no PTX newer than itself.
         needs = piece.version[:2] if piece.title == "NVRTC" else min(piece.families)
@@ -160,7 +160,7 @@ def _unused(inventory: Inventory) -> Iterator[Finding]:
     used = {family for piece in inventory.toolkit_pieces() for family in piece.families}
     roots = {os.path.realpath(root.path): cuda.header_release(root.path) for root in inventory.toolkits()}
     named = cuda.named_root(inventory.config)
-    roots.pop(os.path.realpath(named.path) if named else "", None)  # if it is at odds, it is reported as a mix
+    roots.pop(os.path.realpath(named.path) if named else "", None)  # `_mixed` reports that one
     for path, release in sorted(roots.items()):
         if used and release and cuda.family(release) not in used:
             yield Finding("unused-toolkit", NOTE, f"CUDA {dotted(release)} is installed in {path}, and is not used")

@@ -10,7 +10,10 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 from ..support import files, processes
 from ..support.files import text_of
 from ..support.python2 import native
-from .cuda import SYSTEM_FOLDERS, Found
+from .cuda import Found
+
+_SYSTEM_PATHS = ("/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+SYSTEM_FOLDERS = [Found(path, "a system folder") for path in _SYSTEM_PATHS]
 
 
 class BrokenElf(Exception):
@@ -50,17 +53,15 @@ def read_elf(path: str) -> Elf:
         return [native(getattr(tag, name)) for tag in tags if tag["d_tag"] == "DT_" + name.upper()]
 
     def folders(name: str) -> List[str]:
-        return [
-            re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: os.path.dirname(os.path.abspath(path)), folder)
-            for value in strings(name)
-            for folder in value.split(":")
-        ]
+        origin = os.path.dirname(os.path.abspath(path))
+        written = [folder for value in strings(name) for folder in value.split(":")]
+        return [re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: origin, folder) for folder in written]
 
     return Elf(path, machine, "".join(strings("soname")), strings("needed"), folders("rpath"), folders("runpath"))
 
 
 def library_path_at_start() -> str:
-    """The loader reads LD_LIBRARY_PATH once, so a change to `os.environ` does not reach it."""
+    """Return LD_LIBRARY_PATH as the process began with it, since the loader never reads it again."""
     variables = text_of("/proc/self/environ")
     if not variables:
         return os.environ.get("LD_LIBRARY_PATH", "")
@@ -78,14 +79,10 @@ class Loader:
             self._program = []
 
     def search_path(self, openers: Sequence[Elf] = ()) -> List[List[Found]]:
-        """The lists of folders that come before the cache. `openers` is the caller, then whatever loaded it."""
-
-        def named(folders: List[str], elf: Elf) -> List[Found]:
-            return [Found(os.path.normpath(folder), _describe_rpath(folder, elf)) for folder in folders]
-
+        """List the groups of folders searched before ld.so.cache. `openers` is the caller, then what loaded it."""
         chain = list(openers) + self._program
-        runpath = named(openers[0].runpath, openers[0]) if openers else []
-        rpaths = [] if runpath else [named(elf.rpath, elf) for elf in chain if not elf.runpath]
+        runpath = _from_rpath(openers[0].runpath, openers[0]) if openers else []
+        rpaths = [] if runpath else [_from_rpath(elf.rpath, elf) for elf in chain if not elf.runpath]
         return rpaths + [[Found(folder, "LD_LIBRARY_PATH") for folder in self.library_path], runpath]
 
     def cached(self) -> List[Tuple[str, str]]:
@@ -96,7 +93,7 @@ class Loader:
         return self._cache
 
     def resolve(self, name: str, openers: Sequence[Elf] = ()) -> Optional[Found]:
-        """The file that `name` opens. It may be broken, in which case the loader fails and looks no further."""
+        """Find the file that `name` opens, even a broken one, at which the loader fails and looks no further."""
         if "/" in name:
             return Found(name, "its full path") if os.path.exists(name) else None
         for folders in self.search_path(openers):
@@ -106,7 +103,7 @@ class Loader:
         for key, path in self.cached():
             if key == name and os.path.exists(path) and self._suits(path):
                 return Found(path, "the loader's cache")
-        return self.first(name, [Found(folder, "a system folder") for folder in SYSTEM_FOLDERS])
+        return self.first(name, SYSTEM_FOLDERS)
 
     def first(self, name: str, folders: List[Found]) -> Optional[Found]:
         for folder in folders:
@@ -115,9 +112,8 @@ class Loader:
                 os.stat(path)
             except OSError as error:
                 if os.path.islink(path) or error.errno in (errno.EACCES, errno.ELOOP):
-                    self.obstacles[path if os.path.islink(path) else folder.path] = (
-                        f"{error.strerror}; it is on the search path through {folder.origin}"
-                    )
+                    reason = f"{error.strerror}; it is on the search path through {folder.origin}"
+                    self.obstacles[path if os.path.islink(path) else folder.path] = reason
                 if error.errno == errno.ELOOP and os.path.islink(path):
                     return None  # the loader gives up on this list
                 continue
@@ -126,13 +122,17 @@ class Loader:
         return None
 
     def _suits(self, path: str) -> bool:
-        """The loader passes over a library for another processor."""
+        """Return False for a library built for another processor, which the loader skips."""
         try:
             return not self._program or read_elf(path).machine == self._program[0].machine
         except BrokenElf:
             return True
 
 
-def _describe_rpath(folder: str, elf: Elf) -> str:
-    is_conda = os.path.isdir(os.path.join(folder, os.pardir, "conda-meta"))
-    return ("the conda prefix, through " if is_conda else "") + f"the rpath of {os.path.basename(elf.path)}"
+def _from_rpath(folders: List[str], elf: Elf) -> List[Found]:
+    found = []
+    for folder in folders:
+        is_conda = os.path.isdir(os.path.join(folder, os.pardir, "conda-meta"))
+        origin = ("the conda prefix, through " if is_conda else "") + f"the rpath of {os.path.basename(elf.path)}"
+        found.append(Found(os.path.normpath(folder), origin))
+    return found

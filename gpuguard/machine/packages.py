@@ -13,6 +13,13 @@ from ..support.python2 import shell_quote
 SUCCESSORS = ("aesara", "pytensor")
 # The pygpu series that each Theano accepts. Theano 0.8 predates every release.
 PYGPU_SERIES = {(0, 9): (0, 6), (1, 0): (0, 7)}
+NEW_ENVIRONMENT = (
+    'conda create -n theano -c conda-forge python=3.9 pygpu "numpy<2" "setuptools<82" pip && '
+    "conda activate theano && pip install Theano==1.0.5"
+)
+MAKE_GPU = "run `make gpu` in gpuguard's checkout, for an environment with Theano, pygpu, CUDA and cuDNN"
+# For each series of pygpu, the newest Python that conda-forge builds it for.
+_NEWEST_PYTHON = {(0, 6): (3, 6), (0, 7): (3, 10)}
 
 
 class Install(NamedTuple):
@@ -25,14 +32,14 @@ class Install(NamedTuple):
 
 
 def package_version(folder: str, *files: str) -> str:
-    """A package's version, from the first of these files that spells it out."""
+    """Read a package's version from the first of these files that spells it out."""
     text = "\n".join(text_of(os.path.join(folder, name)) for name in files)
     found = re.search(r"""(?m)^(?: "version":|(?:short_|full|__)?version_* =) ["'](\d[^"']*)""", text)
     return found.group(1) if found else "unknown"
 
 
 def locate() -> Optional[Install]:
-    """The Theano that `import theano` finds. It is not imported."""
+    """Find the Theano that `import theano` would load, without importing it."""
     loaded = getattr(sys.modules.get("theano"), "__file__", None)
     path = os.path.dirname(os.path.abspath(loaded)) if loaded else imports.location("theano")
     if path is None:
@@ -48,7 +55,7 @@ def locate() -> Optional[Install]:
 
 
 def declared_options(install: Install) -> Dict[str, str]:
-    """Each option's name, with the source text that declares it."""
+    """Map the name of each of Theano's options to the source text that declares it."""
     declarations = text_of(os.path.join(install.path, "configdefaults.py")).split("AddConfigVar(")[1:]
     names = [re.match(r"""\s*["']([\w.]+)["']""", text) for text in declarations]
     return {name.group(1): text.split("\n\n")[0] for name, text in zip(names, declarations) if name}
@@ -66,13 +73,12 @@ def pygpu_version() -> Optional[str]:
     return folder and package_version(folder, "_version.py", "version.py")
 
 
-NEW_ENVIRONMENT = (
-    'conda create -n theano -c conda-forge python=3.9 pygpu "numpy<2" "setuptools<82" pip && '
-    "conda activate theano && pip install Theano==1.0.5"
-)
-MAKE_GPU = "run `make gpu` in gpuguard's checkout, for an environment with Theano, pygpu, CUDA and cuDNN"
-# For each series of pygpu, the newest Python that conda-forge builds it for.
-_NEWEST_PYTHON = {(0, 6): (3, 6), (0, 7): (3, 10)}
+def releases(install: Install) -> List[Version]:
+    """List the releases whose patches this Theano may need. A checkout from between two releases has both."""
+    version = (version_tuple(install.version) + (0,))[:3]
+    if version[:2] != install.series:
+        return [install.series + (micro,) for micro in range(6)]
+    return [version] + [install.series + (version[2] + 1,)] * ("+" in install.version)
 
 
 def not_guarded(package: str) -> Finding:
@@ -81,39 +87,12 @@ def not_guarded(package: str) -> Finding:
 
 
 def obstacles(install: Optional[Install], uses_gpuarray: bool) -> List[Finding]:
-    """What stops this Theano and has no repair."""
+    """List the faults of Python and its packages that stop this Theano and have no repair."""
     return [Finding("unsupported-stack", ERROR, *texts) for texts in _obstacles(install, uses_gpuarray)]
 
 
-def _obstacles(install: Optional[Install], uses_gpuarray: bool) -> Iterator[Tuple[str, str, str]]:
-    python = dotted(tuple(sys.version_info[:2]))
-    if sys.version_info >= (3, 12):
-        why = "it needs `distutils` and `numpy.distutils`, which end with Python 3.11"
-        yield f"Theano does not run on Python {python}", why, NEW_ENVIRONMENT
-    elif install is None:
-        cure = _pip('install Theano==1.0.5 "numpy<2" "setuptools<82"')
-        yield "Theano is not installed", f"{sys.executable} cannot find it", cure
-    elif install.is_fork:
-        yield (
-            f"`theano` is Theano-PyMC {install.version}, which gpuguard does not support",
-            "that fork installs under Theano's name, but has moved the internals that gpuguard reads, "
-            "and no longer maintains its GPU backend",
-            _pip("uninstall -y Theano-PyMC") + " && " + _pip("install --force-reinstall --no-deps Theano==1.0.5"),
-        )
-    else:
-        if install.series < (1, 0) and sys.version_info >= (3, 10):
-            why = "it imports names that `collections` lost in Python 3.10"
-            yield f"Theano {install.version} does not run on Python {python}", why, _pip("install Theano==1.0.5")
-        if version_tuple(numpy_version() or "") >= (2,):
-            why = "its C code uses parts of NumPy's API that version 2 removed"
-            yield f"Theano does not run with NumPy {numpy_version()}", why, _pip('install "numpy<2"')
-        if uses_gpuarray and install.has_new_backend and imports.location("pkg_resources") is None:
-            why = "`theano.gpuarray` imports it, as does every scan, and setuptools 82 removed it"
-            yield "Theano needs `pkg_resources`, which is not installed", why, _pip('install "setuptools<82"')
-
-
 def pygpu_release(install: Install) -> List[Finding]:
-    """Whether pygpu is there and suits this Theano, from its files."""
+    """Check, from its files alone, that pygpu is installed and suits this Theano."""
     wanted, version = PYGPU_SERIES.get(install.series), pygpu_version()
     have = version_tuple(version or "")[:2]
     if wanted is None:
@@ -137,7 +116,7 @@ def pygpu_release(install: Install) -> List[Finding]:
 
 
 def pygpu_import() -> List[Finding]:
-    """Theano hides the reason why pygpu does not import."""
+    """Import pygpu in a child process, since Theano hides the reason why it fails."""
     from ..support import processes
 
     if "pygpu.gpuarray" in sys.modules and "pygpu" in sys.modules:
@@ -152,6 +131,31 @@ def pygpu_import() -> List[Finding]:
     return [Finding("pygpu", ERROR, message, why, cure, file=imports.location("pygpu"))]
 
 
+def _obstacles(install: Optional[Install], uses_gpuarray: bool) -> Iterator[Tuple[str, str, str]]:
+    python = dotted(tuple(sys.version_info[:2]))
+    if sys.version_info >= (3, 12):
+        why = "it needs `distutils` and `numpy.distutils`, which end with Python 3.11"
+        yield f"Theano does not run on Python {python}", why, NEW_ENVIRONMENT
+    elif install is None:
+        cure = _pip('install Theano==1.0.5 "numpy<2" "setuptools<82"')
+        yield "Theano is not installed", f"{sys.executable} cannot find it", cure
+    elif install.is_fork:
+        why = "that fork installs under Theano's name, but has moved the internals that gpuguard reads, "
+        why += "and no longer maintains its GPU backend"
+        cure = _pip("uninstall -y Theano-PyMC") + " && " + _pip("install --force-reinstall --no-deps Theano==1.0.5")
+        yield f"`theano` is Theano-PyMC {install.version}, which gpuguard does not support", why, cure
+    else:
+        if install.series < (1, 0) and sys.version_info >= (3, 10):
+            why = "it imports names that `collections` lost in Python 3.10"
+            yield f"Theano {install.version} does not run on Python {python}", why, _pip("install Theano==1.0.5")
+        if version_tuple(numpy_version() or "") >= (2,):
+            why = "its C code uses parts of NumPy's API that version 2 removed"
+            yield f"Theano does not run with NumPy {numpy_version()}", why, _pip('install "numpy<2"')
+        if uses_gpuarray and install.has_new_backend and imports.location("pkg_resources") is None:
+            why = "`theano.gpuarray` imports it, as does every scan, and setuptools 82 removed it"
+            yield "Theano needs `pkg_resources`, which is not installed", why, _pip('install "setuptools<82"')
+
+
 def _pip(arguments: str) -> str:
     return f"{shell_quote(sys.executable or 'python')} -m pip {arguments}"
 
@@ -162,11 +166,3 @@ def _conda(series: Tuple[int, int]) -> str:
         return f"conda install {wanted}"
     create = f"conda create -n theano {wanted} python={dotted(newest)} pip"
     return f"conda has it only up to Python {dotted(newest)}, so install Theano and gpuguard after `{create}`"
-
-
-def releases(install: Install) -> List[Version]:
-    """List the releases whose patches this Theano may need. A checkout from between two releases has both."""
-    version = (version_tuple(install.version) + (0,))[:3]
-    if version[:2] != install.series:
-        return [install.series + (micro,) for micro in range(6)]
-    return [version] + [install.series + (version[2] + 1,)] * ("+" in install.version)

@@ -3,40 +3,43 @@
 import os
 import re
 import shlex
-from typing import Any, Container, Iterable, List, Optional, Tuple
+from typing import Callable, Container, Iterable, List, Optional, Tuple
+
+DEVICE_OPTIONS = ("device", "init_gpu_device")
+
+_QUOTES = "\"'“”‘’"
+_TRUTH = {"true": "True", "yes": "True", "on": "True", "false": "False", "no": "False", "off": "False"}
 
 
-class Flaw:
-    """Something that Theano would not read as it was meant. `configuration` has the words for each kind."""
-
-    def __init__(self, kind: str, file: Optional[str] = None, line: Optional[int] = None, **fields: Any) -> None:
-        self.kind, self.fields = kind, fields
-        self.file, self.line = file, line  # None for THEANO_FLAGS
-
-
-def read_flags(text: str, options: Container[str], mend: bool) -> Tuple[List[Tuple[str, str]], List[Flaw]]:
+def read_flags(text: str, options: Container[str], mend: bool, note: Callable[..., None]) -> List[Tuple[str, str]]:
+    """Split THEANO_FLAGS into names and values, and call `note` with each mistake."""
     try:
         pairs, with_comments = _split(text), _split(text, keep="#")
     except ValueError as error:
         if "#" in text:
-            return read_flags(text.rpartition("#")[0], options, mend)
-        return [], [Flaw("open-quote", reason=error)]
-    settings, flaws = [], [Flaw("comment")] if pairs != with_comments else []
+            return read_flags(text.rpartition("#")[0], options, mend, note)
+        note("open-quote", reason=error)
+        return []
+    if pairs != with_comments:
+        note("comment")
     if "\\" in re.sub(r"""'[^']*'|"[^"]*"|\\[,\\"' ]""", "", text):
-        flaws.append(Flaw("backslashes"))
+        note("backslashes")
+    settings = []
     for pair in pairs:
         parts = _run_together(pair, options)
         if len(parts) > 1:
-            flaws.append(Flaw("run-together", meant=",".join(parts)))
+            note("run-together", meant=",".join(parts))
         for key, equals, value in [part.partition("=") for part in (parts if mend else [pair])]:
-            if not equals:
-                flaws.append(Flaw("no-equals", key=key))
-                continue
-            is_spaced = key != key.strip() and key.strip() in options
-            if is_spaced:
-                flaws.append(Flaw("space-before-equals", key=key.strip(), value=value.strip()))
-            settings.append((key.strip(), value.strip()) if is_spaced and mend else (key, value))
-    return settings, flaws
+            if equals:
+                is_spaced = key != key.strip() and key.strip() in options
+                if is_spaced:
+                    note("space-before-equals", key=key.strip(), value=value.strip())
+                settings.append((key.strip(), value.strip()) if is_spaced and mend else (key, value))
+            elif unexpanded(key):
+                note("unexpanded", variable=unexpanded(key), within="")
+            else:
+                note("bare-device" if device(key) else "no-equals", key=key, meant=device(key))
+    return settings
 
 
 def _split(text: str, keep: str = "") -> List[str]:
@@ -47,26 +50,20 @@ def _split(text: str, keep: str = "") -> List[str]:
 
 
 def _run_together(pair: str, options: Container[str]) -> List[str]:
-    """Spaces or `;` between settings, or quotes round them all, leave several in one."""
+    """Separate settings that were joined by spaces or `;`, or by quotes round them all."""
     gaps = [gap for gap in re.finditer(r"(?<![=\s,;])[\s,;]+(?=([\w.]+)\s*=)", pair) if gap.group(1) in options]
     edges = [0] + [edge for gap in gaps for edge in gap.span()] + [len(pair)]
     return [pair[start:end] for start, end in zip(edges[::2], edges[1::2])]
 
 
-DEVICE_OPTIONS = ("device", "init_gpu_device")
-
-_QUOTES = "\"'“”‘’"
-_TRUTH = {"true": "True", "yes": "True", "on": "True", "false": "False", "no": "False", "off": "False"}
-
-
 def unexpanded(text: str) -> Optional[str]:
-    """A variable's name as a shell writes it. `$ORIGIN` is the loader's own, and `%(name)s` is an rc file's."""
+    """Find a shell variable that was never expanded. `$ORIGIN` is the loader's, and `%(name)s` an rc file's."""
     found = re.search(r"\$(?!\{?(ORIGIN|LIB|PLATFORM)\b)(\{\w+\}|env:\w+|[A-Za-z_]\w*)|%[A-Za-z_]\w+%", text)
     return found.group() if found else None
 
 
-def split_path(options: str) -> Optional[str]:
-    """In a compiler's options, a path with a space. Theano splits them at each, whatever the quotes."""
+def path_with_space(options: str) -> Optional[str]:
+    """Find a path with a space in a compiler's options, which Theano splits at spaces even within quotes."""
     lines = [line.split() for line in options.splitlines()]
     for before, word in [pair for words in lines for pair in zip(words, words[1:])]:
         if "/" in before and word[0] not in "-@" and not os.path.exists(word) and os.name != "nt":
@@ -75,7 +72,7 @@ def split_path(options: str) -> Optional[str]:
 
 
 def device(text: str) -> Optional[str]:
-    """The device that this plainly names, or None."""
+    """Return Theano's spelling of the device that a text clearly names, or None."""
     name = re.sub(r"\s*[#;][^=]*$", "", text).strip().strip(_QUOTES).strip(" ,").lower()
     numbered = re.match(r"(cuda|gpu)(?:[: ]?(\d+)|\*)?$", name)
     if numbered:
@@ -84,7 +81,7 @@ def device(text: str) -> Optional[str]:
 
 
 def value(name: str, text: str, declaration: str) -> Tuple[Optional[str], str]:
-    """The value as it was meant (None if that is unclear), and what Theano would trip over."""
+    """Return an option's value as it was meant (None if that is unclear), and what Theano would trip over."""
     meant, faults = text.strip(), []
     if meant != text:
         faults.append("the spaces round `=`")
@@ -115,7 +112,7 @@ def value(name: str, text: str, declaration: str) -> Tuple[Optional[str], str]:
 
 
 def option(name: str, known: Iterable[str]) -> Optional[str]:
-    """The option that a name which Theano ignores was meant to be: misspelt, or in the wrong section."""
+    """Guess which option was meant by a name that is misspelt or in the wrong section."""
     import difflib
 
     by_lower = {each.lower(): each for each in known}
@@ -126,8 +123,3 @@ def option(name: str, known: Iterable[str]) -> Optional[str]:
     close = difflib.get_close_matches(".".join(parts), list(by_lower), 1, 0.8)
     same_key = [each for each in sorted(by_lower) if each.endswith("." + parts[-1])]
     return by_lower[(close or same_key)[0]] if close or len(same_key) == 1 else None
-
-
-def in_file(name: str) -> str:
-    section, _, key = name.rpartition(".")
-    return f"`{key}` under `[{section or 'global'}]`"

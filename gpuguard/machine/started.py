@@ -1,4 +1,4 @@
-"""The faults that a start can survive. Only what is loaded is asked, unless it gives cause for doubt."""
+"""Check for faults after a start that succeeded. The full checks run only if the loaded libraries look wrong."""
 
 import os
 import re
@@ -24,9 +24,7 @@ def check(install: Install, config: Configuration, choice: Choice) -> List[Findi
     # Theano also has a reason wherever there is simply no cuDNN, which is no fault.
     lacks_header = "cannot compile" in refusal and cudnn.find_header(config) is None
     may_have_cudnn = refusal and (not lacks_header or _hints_at_cudnn(config))
-    found: List[Finding] = []
-    if not refusal and cudnn.loaded() and gpu and cudnn.for_gpu(cudnn.loaded(), gpu.capability):
-        found += cudnn.against_gpu(cudnn.loaded(), gpu, "Theano uses it, so its convolutions may fail")
+    found = [] if refusal else cudnn.against_gpu(cudnn.loaded(), gpu, "Theano uses it, so its convolutions may fail")
     if not (may_have_cudnn or _may_be_mixed(loaded, config) or any(_may_not_fit(path, answer) for path in nvrtcs)):
         return found
     from .diagnosis import MachineChecks
@@ -49,28 +47,26 @@ def _hints_at_cudnn(config: Configuration) -> bool:
 
 
 def _refused_cudnn(refusal: str, lacks_header: bool, facts: List[Finding]) -> List[Finding]:
-    """Plain Theano prints its reason in a line that gpuguard's own replaces."""
+    """Explain why Theano refused cuDNN, and quote it, since gpuguard replaces the line in which it says so."""
     from .messages.recogniser import recognise
 
     facts = [each for each in alarms_in(facts) if each.rule.startswith("cudnn-")]
-    told = [] if lacks_header else recognise(f"Can not use cuDNN on context None: {refusal}")
-    unknown = Finding(
-        "cudnn-missing", WARNING, "Theano refuses cuDNN", help="`gpuguard doctor` shows which one it finds"
-    )
-    missing = [each for each in facts if each.rule == "cudnn-missing"]
-    found = (
-        missing or [each for each in told if not each._refers_to_doctor] or facts or [unknown] * (not lacks_header)
-    )[:1]
-    for finding in found:
+    recognised = [] if lacks_header else recognise(f"Can not use cuDNN on context None: {refusal}")
+    found = [each for each in facts if each.rule == "cudnn-missing"]
+    found = found or [each for each in recognised if not each._refers_to_doctor] or facts
+    if not found and not lacks_header:
+        cure = "`gpuguard doctor` shows which one it finds"
+        found = [Finding("cudnn-missing", WARNING, "Theano refuses cuDNN", help=cure)]
+    for finding in found[:1]:
         said = " ".join(refusal.replace("\\n", " ").split())[:600]
         finding.severity, finding.why = WARNING, f"{finding.why}\nTheano said: {said}".strip()
-    return found
+    return found[:1]
 
 
 def _may_be_mixed(loaded: List[str], config: Configuration) -> bool:
     families = []
     for path in loaded:
-        kind, version = re.match(cuda.OF_TOOLKIT, os.path.basename(path)), cuda.name_version(path)
+        kind, version = re.match(cuda.TOOLKIT_SONAME, os.path.basename(path)), cuda.name_version(path)
         if kind and version:
             soname_version = version[: 1 if version[0] >= 10 and "blas" in path else 2]
             families.append(cuda.families(kind.group(1), soname_version))
@@ -80,7 +76,7 @@ def _may_be_mixed(loaded: List[str], config: Configuration) -> bool:
 
 
 def _may_not_fit(nvrtc: str, answer: driver.Driver) -> bool:
-    """libgpuarray's kernel cache is not keyed by NVRTC, so a warm one hides an NVRTC that cannot work."""
+    """Tell if NVRTC may not suit the driver or a GPU. Cached kernels hide that, as they are not keyed by NVRTC."""
     release = driver.loaded_nvrtc_release(nvrtc)
     toolkit = cuda.TOOLKITS.get(release)
     return bool(answer.release and cuda.driver_needed_by(release) > answer.release) or any(
@@ -89,7 +85,7 @@ def _may_not_fit(nvrtc: str, answer: driver.Driver) -> bool:
 
 
 def _builds_new_kernels() -> bool:
-    """Whether each started context of the new backend can build a kernel that no cache holds."""
+    """Return whether each started context of the new backend can build a kernel that no cache holds."""
     source = f'extern "C" __global__ void probe(float *unused) /* {os.getpid()} {time.time()!r} */ ' + "{}"
     try:
         kernels = sys.modules["pygpu"].gpuarray

@@ -1,11 +1,11 @@
 """cuDNN: finding it, compiling against it, and its statuses."""
 
-from .. import cudnn
 from .rows import DOCTOR, NEW_BACKEND, PURGE, REPAIRED, Broad, Guess, Pattern, no_header, no_library
 
 # fmt: off
-LOST_RNNS = Pattern("cudnn-mismatch", f"({cudnn.LOST_RNN_NAMES})' was not declared",
-        f"Theano's cuDNN RNNs (`dnn.RNNBlock`) do not compile against {cudnn.FROM_THEN_ON}",
+LOST_RNNS = Pattern("cudnn-mismatch",
+        r"(cudnn(SetRNNDescriptor|GetRNN\w+Size|RNN(ForwardTraining|BackwardData|BackwardWeights)))' was not declared",
+        "Theano's cuDNN RNNs (`dnn.RNNBlock`) do not compile against cuDNN 8 or newer",
         "it removed functions that they call, and gpuguard has no repair for that",
         "write the recurrence with `theano.scan`, or with Lasagne's `LSTMLayer` or `GRULayer`")
 _NAME_IT = "set `dnn.include_path` and `dnn.library_path` to cuDNN's folders, and put the latter on LD_LIBRARY_PATH"
@@ -17,9 +17,11 @@ ROWS = [
         "cuDNN's header and library differ", "two copies of cuDNN are installed",
         "point `dnn.include_path`, `dnn.library_path` and LD_LIBRARY_PATH at the same copy"),
     Pattern("cudnn-mismatch", "cudnnSetFilterNdDescriptor_v4", "cuDNN 6 or newer is too new for the old backend",
-        "it removed the `_v4` functions", f"install {cudnn.BEST_FOR_OLD_BACKEND}, or {NEW_BACKEND}"),
-    Pattern("cudnn-convolution", f"({cudnn.LOST_NAMES})' was not declared",
-        f"Theano's cuDNN convolutions do not compile against {cudnn.FROM_THEN_ON}", cudnn.WHY_LOST,
+        "it removed the `_v4` functions", f"install cuDNN 5.1, or {NEW_BACKEND}"),
+    Pattern("cudnn-convolution",
+        r"(CUDNN_CONVOLUTION_\w+_(LIMIT|FASTEST)|cudnnGetConvolution\w+Algorithm)' was not declared",
+        "Theano's cuDNN convolutions do not compile against cuDNN 8 or newer",
+        "cuDNN 8 removed functions that Theano's cuDNN convolutions call",
         REPAIRED + "set `optimizer_excluding=conv_dnn`, for the slower convolutions of cuBLAS"),
     LOST_RNNS,
     Pattern("cudnn-missing", r"cudnn\.h: No such file|" + no_header("cudnn"), "the compiler cannot find cudnn.h", "",
@@ -36,7 +38,7 @@ ROWS = [
     Pattern("cudnn-mismatch", r"ersion is too old\. Update to v|Use cuDNN 7\.0\.2 or higher|"
         r"not supported for cuDNN version < 6|require cudnn v5 final|You have an old release of CuDNN",
         "this cuDNN is too old for Theano or for the GPU", "",
-        f"install cuDNN 7.6 for Theano 1.0, or {cudnn.BEST_FOR_OLD_BACKEND} for the old backend"),
+        "install cuDNN 7.6 for Theano 1.0, or cuDNN 5.1 for the old backend"),
     Pattern("cudnn-mismatch", r"CUDNN_STATUS_(NOT_SUPPORTED_)?ARCH_MISMATCH|"
         "(cuDNN|dnn).{0,60}: Device not supported", "this cuDNN does not support the GPU",
         "every release needs compute capability 3.0; from 9.11 they need 7.5",

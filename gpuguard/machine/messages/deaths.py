@@ -1,4 +1,4 @@
-"""Below the traceback of a program that dies of a known cause, give the finding."""
+"""Print a finding below the traceback of a program that dies of a known cause."""
 
 import glob
 import os
@@ -20,13 +20,11 @@ from .recogniser import PATTERNS, recognise
 _PIN = r"(?i)Lasagne/Lasagne(?:\.git)?(?:@|/archive/|/tree/|/commit/)([0-9a-f]{7,40})\b"
 _PIN_FILES = ("requirements*.txt", "setup.py", "environment.y*ml", "Dockerfile*", "README*")
 _LAST_FRAMES = 3
-
-
 _OLD_SYNTAX = (
     r"""\s*(print\s+[^\s(=]|print\s*>>|exec\s+[\w"']|except\s+[\w.(), ]+,\s*\w+\s*:|raise\s+\w+\s*,)|"""
     r""".*(\bur["']|\b\d+L\b|<>|`.+`|\b0\d+\b|\blambda\s*\(|\bdef\s+\w+\s*\((.*,\s*)?\()|.*:\s*print\s+[^\s(=]"""
 )
-# Each would have worked on Python 2. A `NameError` for `Queue` would not: that is a forgotten import.
+# Errors that Python 2 would not have raised. A `NameError` for `Queue` is not one: that is a forgotten import.
 _OLD_NAMES = (
     r"No module named '(cPickle|cStringIO|StringIO|urllib2|ConfigParser|Queue|__builtin__)'|"
     r"name '(xrange|raw_input|unicode|basestring|execfile|izip)' is not defined|"
@@ -59,17 +57,17 @@ def _known_causes(error: BaseException, trace: Any) -> List[Finding]:
     place = frames.users_place(tuple(entry) for entry in reversed(stack))
     for finding in found:
         finding.file, finding.line, finding.source = place or (None, None, None)
-        _fit(finding, source_path(place.file if place else "."))
+        _tailor(finding, source_path(place.file if place else "."))
     return found
 
 
 def _is_theanos(file: str) -> bool:
-    """pygpu's frames are Cython's, with relative names."""
+    """Return whether a file is Theano's, Lasagne's or pygpu's, whose Cython frames have relative names."""
     return file.startswith("pygpu/") or any(frames.in_package(file, name) for name in ("theano", "pygpu", "lasagne"))
 
 
 def _module_at_fault(last_line: str, trace: Any, stack: List[Any]) -> str:
-    """As Python 3 words it. Python 2 does not say which module lacks an attribute."""
+    """Name the module that lacks an attribute, in Python 3's words, since Python 2 does not name it."""
     lacked = re.match(r"AttributeError: 'module' object has no attribute '(\w+)'", last_line)
     dotted = lacked and re.search(r"([\w.]+)\.%s\b" % lacked.group(1), stack[-1][3] or "")
     if not dotted:
@@ -81,7 +79,7 @@ def _module_at_fault(last_line: str, trace: Any, stack: List[Any]) -> str:
     return "module '%s'" % ".".join(filter(None, [getattr(module, "__name__", first), rest]))
 
 
-def _fit(finding: Finding, file: str) -> None:
+def _tailor(finding: Finding, file: str) -> None:
     start = devices.start_record()
     pin = _pinned_lasagne(file) if "Lasagne/archive" in finding.help else None
     if pin:
@@ -94,7 +92,7 @@ def _fit(finding: Finding, file: str) -> None:
 
 
 def _pinned_lasagne(file: str) -> Optional[Tuple[str, str]]:
-    """The file that names a commit, from the script's folder up to the root of its checkout, and that commit."""
+    """Find a file that pins Lasagne, from the script's folder up to its checkout's root; return it and the commit."""
     folder = os.path.dirname(file)
     for _ in range(4):
         escaped = re.sub(r"([*?[])", r"[\1]", folder)
@@ -113,15 +111,14 @@ def _python2_program(error: BaseException) -> List[Finding]:
         return []
     if isinstance(error, SyntaxError):
         file, line, source = error.filename, error.lineno, native(error.text or "").strip()
-        is_old = (
-            isinstance(error, TabError) or "Missing parentheses" in str(error) or re.match(_OLD_SYNTAX, _code(source))
-        )
+        has_old_syntax = re.match(_OLD_SYNTAX, _without_strings_and_comments(source))
+        is_old = isinstance(error, TabError) or "Missing parentheses" in str(error) or has_old_syntax
     elif isinstance(error, (ImportError, NameError, AttributeError)) and error.__traceback__:
         file, line, _, source = traceback.extract_tb(error.__traceback__)[-1]
         is_old = re.search(_OLD_NAMES, str(error))
     else:
         return []
-    if not is_old or re.search(_NEW_SYNTAX, _code(text_of(source_path(file or "")))):
+    if not is_old or re.search(_NEW_SYNTAX, _without_strings_and_comments(text_of(source_path(file or "")))):
         return []
     cure = (
         "run it on Python 2.7, where Theano 1.0.5 and pygpu work. In gpuguard's checkout:\n"
@@ -132,5 +129,5 @@ def _python2_program(error: BaseException) -> List[Finding]:
     return [Finding("unsupported-stack", ERROR, "this is a Python 2 program", why, cure, at=(file, line, source))]
 
 
-def _code(source: str) -> str:
+def _without_strings_and_comments(source: str) -> str:
     return re.sub(_STRING_OR_COMMENT, '""', source)

@@ -1,4 +1,4 @@
-"""What the driver, NVRTC, cuBLAS and OpenCL answer. pygpu 0.7 passes on a status's name; the others, only its words."""
+"""Errors of the driver, NVRTC, cuBLAS and OpenCL. Only pygpu 0.7 gives a status's name as well as its description."""
 
 from .rows import DOCTOR, NEW_BACKEND, PURGE, REPAIRED, Broad, Guess, Pattern
 

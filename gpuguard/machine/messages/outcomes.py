@@ -1,7 +1,6 @@
 """Crashes, failures whose cause lies earlier, warnings, and what only looks alarming."""
 
 from ...findings import WARNING
-from .. import cudnn
 from .rows import PURGE, Guess, Harmless, Pattern, Symptom
 
 # fmt: off
@@ -16,7 +15,7 @@ ROWS = [
         "oom[-_]kill(er|event|:)|OOMKilled|Out of memory: Kill|Exceeded job memory limit|std::bad_alloc",
         "the machine ran out of main memory", "the data is too large for it, or for the job's limit",
         "allow the job more memory, or load less at a time"),
-    # The first that fits is taken.
+    # Only the first symptom that matches is shown, so the most specific come first.
     Symptom("cudnn-missing", "AbstractConv\\w+ Theano optimization failed", "no convolution is available",
         "Theano has cuDNN's, which needs cuDNN, and those of `conv_gemm`, which on the CPU need a BLAS; both are "
         "missing, excluded, or lack an option that is asked for", "take `conv_gemm` and `conv_dnn` out of "
@@ -76,7 +75,7 @@ ROWS = [
         "`DEBUG: nvcc STDOUT` and `Creating library` are harmless",
         "they are the linker's chatter while the compile cache fills, which takes minutes the first time", "wait"),
     Harmless("Your cuDNN version is more recent than", "`Your cuDNN version is more recent` is harmless in itself",
-        cudnn.WHAT_STILL_WORKS),
+        "Theano 1.0 says so from cuDNN 7.2, and works up to 7.6; with gpuguard, all but RNNs work up to 9"),
     Harmless("The cuda backend is deprecated", "`The cuda backend is deprecated` is harmless",
         "Theano 0.9 always says so"),
     Harmless(r"WARNING \(theano\.tensor\.blas\)", "the warnings from `theano.tensor.blas` are harmless on a GPU",

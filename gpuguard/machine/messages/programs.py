@@ -1,4 +1,4 @@
-"""What a program dies of in its own code, where no frame of Theano's need be near."""
+"""Errors that a program meets in its own code, with no frame of Theano's in the traceback."""
 
 from .rows import Guess, Pattern
 

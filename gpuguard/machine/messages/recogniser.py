@@ -30,7 +30,7 @@ def recognise(text: str, patterns: List[Pattern] = PATTERNS) -> List[Finding]:
 
 
 class Reading:
-    """The expressions that match one text."""
+    """One text, searched for the known messages."""
 
     def __init__(self, text: str, patterns: List[Pattern] = PATTERNS) -> None:
         for straight, others in _QUOTES.items():
@@ -39,8 +39,8 @@ class Reading:
         self._matches: Dict[str, Any] = {}
 
     def findings(self, whole: Optional["Reading"] = None) -> Tuple[List[Finding], List[Finding]]:
-        """Return the causes, with warnings and notes, and the symptoms. A part takes its context from the `whole`."""
-        rows = [row for row in self._patterns if self._holds(row, whole or self)]
+        """Return the causes (of any severity) and the symptoms. If this is an excerpt, `whole` is the log."""
+        rows = [row for row in self._patterns if self._matches_row(row, whole or self)]
         if any(row.severity == ERROR and not isinstance(row, (Broad, Symptom)) for row in rows):
             rows = [row for row in rows if not isinstance(row, Broad)]
         causes = [self._finding(row) for row in rows if not isinstance(row, Symptom)] + list(self._mixed_sonames())
@@ -53,7 +53,7 @@ class Reading:
             self._matches[expression] = re.search(bounded.replace(" ?", "").replace(" ", ""), self._text)
         return self._matches[expression]
 
-    def _holds(self, row: Pattern, context: "Reading") -> bool:
+    def _matches_row(self, row: Pattern, context: "Reading") -> bool:
         return bool(self._match(row.expressions[-1])) and all(
             bool(context._match(each.lstrip("!"))) != each.startswith("!") for each in row.expressions[:-1]
         )
@@ -65,7 +65,7 @@ class Reading:
 
     def _mixed_sonames(self) -> Iterator[Finding]:
         sonames = sorted(set(re.findall(_SONAME, self._text)))
-        toolkits: Dict[str, FrozenSet[Any]] = {}  # a listing of the loader's cache may hold several whole ones
+        toolkits: Dict[str, FrozenSet[Any]] = {}  # `ldconfig -p` may list several complete toolkits
         for kind, version in sonames:
             toolkits[kind] = toolkits.get(kind, frozenset()) | cuda.families(kind, version_tuple(version))
         if cuda.are_mixed(toolkits.values()):

@@ -12,19 +12,19 @@ PURGE = "delete the compile cache, ~/.theano by default"
 
 
 def no_header(names: str) -> str:
-    """As g++, clang and Visual C++ say it, in any language."""
+    """Match a missing header as g++, clang and Visual C++ report it, in any language."""
     return r"[:'](?P<name>(%s)\.h)'?(:(?![\dP])|file not found)" % names
 
 
 def no_library(names: str) -> str:
-    """As GNU's linker says it, in any language, and as Apple's does."""
+    """Match a missing library as GNU's linker reports it, in any language, and as Apple's does."""
     return r"(cannot find|library not found for|/ld[^-:]{0,8}:[^-/]{0,30}) -l(?P<name>%s)" % names
 
 
 class Pattern(Template):
-    """All of `expressions` must occur, or with a `!` must not. The last is the message, and its groups fill the texts.
+    """A known message. The last of `expressions` matches it, and that one's named groups fill the texts.
 
-    Mail re-wraps a log anywhere, so they are matched with all white space removed, from them and from the text.
+    The others must occur too, or must not if they start with `!`. White space is ignored, since mail re-wraps a log.
     """
 
     def __init__(self, rule: str, expressions: Any, *texts: str, severity: str = ERROR) -> None:
@@ -33,15 +33,15 @@ class Pattern(Template):
 
 
 class Guess(Pattern):
-    """Its reason only lists candidates, so it gives way to what the machine's own facts show."""
+    """A message with several possible causes, which gives way to any error found on the machine itself."""
 
 
 class Broad(Guess):
-    """It fits a whole family of messages, so it also gives way to any row that fits better."""
+    """A guess that fits a whole family of messages, and so also gives way to any more specific row."""
 
 
 class Symptom(Pattern):
-    """It follows from an earlier failure, which is shown first if it is known."""
+    """A message that follows from an earlier failure, which is shown first if it is known."""
 
 
 class Harmless(Pattern):
