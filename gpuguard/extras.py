@@ -1,6 +1,6 @@
 """The one table that names the guard's extras. Each is loaded when an event or a function of its own is needed.
 
-An extra subscribes to an event by declaring patches for it, or with `listen`. One that is not installed is skipped.
+An extra subscribes to an event by declaring patches for it, or with `listen`. Events skip one that is absent.
 """
 
 import importlib
@@ -47,13 +47,13 @@ def listen(event: str, listener: Callable[..., None]) -> None:
     _listeners.setdefault(event, []).append(listener)
 
 
-def emit(event: str, options: Any, until: Optional[Changes] = None, **context: Any) -> None:
+def emit(event: str, options: Any, scope: Optional[Changes] = None, **context: Any) -> None:
     """Load the event's subscribers, apply its patches, and call its listeners."""
     for subscribed, setting, modules in _SUBSCRIBERS:
         if subscribed == event and (setting is None or getattr(options, setting)):
             for module in filter(_is_installed, modules.split()):
                 importlib.import_module("gpuguard." + module)
-    patches.apply(event, options, until, **context)
+    patches.apply(event, options, scope, **context)
     for listener in _listeners.get(event, ()):
         listener(options, **context)
 

@@ -95,7 +95,7 @@ _EMPTY_ARGMAX: Edits = [
 
 
 @gpu_patch("dnn:GpuDnnReduction reduction:GpuMaxAndArgmax", FAILURE)
-def find_places_in_nothing(changes: Changes, with_cudnn: Any, without: Any) -> None:
+def allow_empty_argmax(changes: Changes, with_cudnn: Any, without: Any) -> None:
     """`argmax` takes an empty array where NumPy does. cuDNN and libgpuarray refuse them all."""
     editing.enclose(changes, with_cudnn, "x ->", _EMPTY_CUDNN_REDUCTION % _NO_MAXIMUM)
     editing.edit(changes, without, "c_code", _EMPTY_ARGMAX)
@@ -148,7 +148,7 @@ def _top_k_kernels(op: Op, node: Apply, tag: str) -> List[Any]:
     bits = 8 * sys.modules["numpy"].dtype(dtype).itemsize
     key = "item ^ SIGN" if dtype.startswith("int") else "item"
     if dtype in _INFINITIES:
-        key = f"magnitude > {_INFINITIES[dtype]} ? most : item & SIGN ? SIGN - magnitude : SIGN + magnitude"
+        key = f"magnitude > {_INFINITIES[dtype]} ? of_nan : item & SIGN ? SIGN - magnitude : SIGN + magnitude"
     fields = {"bits": bits, "key": key, "has_values": int(op.return_values), "has_places": int(op.return_indices)}
     fields.update(word=gpu.dtype_to_ctype(f"uint{bits}"), index=gpu.dtype_to_ctype(op.idx_dtype))
     parameters = [gpu.GpuArray, gpu.SIZE, gpu.GpuArray, gpu.GpuArray] + [gpu.SIZE] * 3 + [gpu.SSIZE]

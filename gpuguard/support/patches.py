@@ -110,8 +110,7 @@ class Changes:
 
     def hide_warning(self, message: str, module: str = "") -> None:
         warnings.filterwarnings("ignore", message, module=module)
-        filters: Any = warnings.filters
-        self.on_undo(filters.remove, filters[0])
+        self.on_undo(warnings.filterwarnings, "default", message, Warning, module)
 
 
 class Patch:
@@ -134,8 +133,8 @@ class Patch:
     def suits_this_theano(self) -> bool:
         return any(version_tuple(self.since) <= each <= version_tuple(self.until) for each in _process["releases"])
 
-    def apply(self, until: Optional[Changes] = None, **context: Any) -> None:
-        """Apply it wholly or not at all: for the life of the process, or `until` those changes are undone."""
+    def apply(self, scope: Optional[Changes] = None, **context: Any) -> None:
+        """Apply it wholly or not at all: for the life of the process, or until the changes of `scope` are undone."""
         if self.changes or self.failure or not self.suits_this_theano():
             return
         changes = Changes()
@@ -146,8 +145,8 @@ class Patch:
             if self.kind not in REPAIRS or not isinstance(error, Exception):
                 raise
             self.failure = f"{type(error).__name__}: {error}"
-        if until is not None:
-            until.on_undo(changes.undo)
+        if scope is not None:
+            scope.on_undo(changes.undo)
             return
         self.changes = changes
         if changes and self.kind in REPAIRS:
@@ -177,12 +176,12 @@ def begin(releases: Sequence[Version], options: Any) -> None:
     _process.update(releases=releases, options=options)
 
 
-def apply(moment: str, options: Any, until: Optional[Changes] = None, **context: Any) -> None:
+def apply(moment: str, options: Any, scope: Optional[Changes] = None, **context: Any) -> None:
     """Apply the patches of this moment that the settings ask for, in the order of their declaration."""
     while _awaiting_hooks:
         _apply_on_import(_awaiting_hooks.pop(0))
     for each in [each for each in registry if each.when == moment and each.is_wanted(options)]:
-        each.apply(until, **context)
+        each.apply(scope, **context)
 
 
 def _apply_on_import(declared: Patch) -> None:

@@ -20,18 +20,14 @@ def top(x, k):
     return [T.sort(values, -1), T.sort(x[T.arange(x.shape[0])[:, None], places], -1)]
 
 
-def top_of_middle(x, k):
-    """The values are sorted out of the whole axis, and are given once more for the places."""
-    ordered = T.sort(x, 1)
-    k = T.opt.assert_(k, abs(k) <= x.shape[1], T.neq(k, 0))
-    return [ordered[:, T.switch(k > 0, x.shape[1] - k, 0) : T.switch(k > 0, x.shape[1], -k)]] * 2
+def top_of_middle(x, k, find=lambda x, k: T.topk_and_argtopk(x, T.opt.assert_(k, abs(k) <= x.shape[1]), 1, False)):
+    values, places = (each.transfer("cpu") for each in find(x, k))
+    return [T.sort(values, 1), T.sort(x[T.arange(x.shape[0])[:, None, None], places, T.arange(x.shape[2])], 1)]
 
 
 def top_by_name(x, k):
-    """OpenCL gets the op only so."""
-    values, places = (each.transfer("cpu") for each in GpuTopKOp(1, sorted=False)(x, k))
-    picked = x[T.arange(x.shape[0])[:, None, None], places, T.arange(x.shape[2])]
-    return [T.sort(values, 1), T.sort(picked, 1)]
+    """Only so does OpenCL get the op."""
+    return top_of_middle(x, k, GpuTopKOp(1, sorted=False))
 
 
 def top_of_enough(x, k):
@@ -88,7 +84,7 @@ CASES = [
     Case("top k of columns", "GpuTopKOp", [Array("bn")], lambda x: T.topk(x, 1, 0, sorted=False), FLOATS[::2],
          {"b": LONG + (9000,)}, WITH_TIES, rounds=False, needs="cuda",
          large=[Large(each, sums=False, n=1000) for each in (PAST_4_GIB, PAST_2_TO_THE_31)]),
-    Case("top k by the op's name", "GpuTopKOp", [Array("abn"), Number([2, 1, -1, -3, 0, 130])], top_of_middle,
+    Case("top k by the op's name", "GpuTopKOp", [Array("abn"), Number([-1, 2, 1, -3, 0, 130])], top_of_middle,
          ("float32", "int8", "uint64"), {"b": (1, 3, 5, 131, 300)}, WITH_TIES, rounds=False, on_gpu=top_by_name,
          quick=True),
     Case("largest", "GpuTopKOp", [Distinct("bn")], lambda x: T.topk_and_argtopk(x, 1, sorted=False), kinds=["ordinary"],

@@ -2,16 +2,17 @@
 #include "cluda.h"
 #define SIGN ((ga_ulong)1 << ($bits - 1))
 
-// Turn an item's bits into a number that is larger for a better item. NumPy sorts a NaN last, whatever its sign.
+// Turn an item's bits into a number that is larger for a better item. NumPy sorts a NaN last, but for k = -1
+// the CPU takes a minimum, which is the NaN.
 WITHIN_KERNEL ga_ulong key_of(ga_ulong item, ga_ssize k) {
-  const ga_ulong most = SIGN | (SIGN - 1), magnitude = item & (SIGN - 1), key = $key;
+  const ga_ulong most = SIGN | (SIGN - 1), magnitude = item & (SIGN - 1), of_nan = k == -1 ? 0 : most, key = $key;
   return k > 0 ? key : most - key;
 }
 
 // The array is contiguous, so the items of a row lie `step` apart. One block of threads takes a row at a time.
 KERNEL void top_k(GLOBAL_MEM const $word *x, ga_size offset, GLOBAL_MEM $word *values, GLOBAL_MEM $index *places,
                   ga_size rows, ga_size length, ga_size step, ga_ssize k) {
-  LOCAL_MEM ga_uint counts[16], better_in[512], ties_in[512];
+  LOCAL_MEM ga_uint counts[16], better_in[256], ties_in[256];
   const ga_size wanted = k > 0 ? k : -k, share = (length + LDIM_0 - 1) / LDIM_0;
   const ga_size begin = LID_0 * share, end = begin + share < length ? begin + share : length;
   for (ga_size row = GID_0; row < rows; row += GDIM_0) {

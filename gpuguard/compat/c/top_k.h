@@ -10,7 +10,7 @@ static int top_k(GpuKernel *kernel, Array *values, Array *places, int index_type
   if (places && assign(places, pygpu_empty(x->ga.nd, &shape[0], index_type, GA_C_ORDER, x->context, Py_None))) return 1;
 
   for (unsigned later = axis + 1; later < x->ga.nd; later++) step *= shape[later];
-  size_t rows = size_of(x) / length, blocks = std::min<size_t>(rows, 65535), threads = std::min<size_t>(length / 128 + 1, 16) * 32;
+  size_t rows = size_of(x) / length, blocks = std::min<size_t>(rows, 65535), threads = std::min<size_t>(length / 128 + 1, 8) * 32;
   void *arguments[] = {x->ga.data, &x->ga.offset, (*(values ? values : places))->ga.data,
                        (*(places ? places : values))->ga.data, &rows, &length, &step, &k};
   return rows && check_status(GpuKernel_call(kernel, 1, &blocks, &threads, 0, arguments), x);
