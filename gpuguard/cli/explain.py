@@ -1,7 +1,7 @@
 """`gpuguard explain`: find what ended the run in a log, and then why."""
 
 import re
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from typing import Any, Dict, List, Set, Tuple
 
 from ..findings import ERROR, NOTE, Finding, Report, errors_in
@@ -13,7 +13,8 @@ from . import endings
 from .endings import CHATTER, CRASH, CUT_OFF, ERROR_LINE, EXCEPTION, START, WORKER, Ending
 
 BLOCK = 1 << 14
-_ALARMS = b"error exception traceback fail fatal kill abort fault illegal signal not found denied cancel".split()
+_FIRST_BLOCKS, _MOST_TOPICS = 16, 64
+_FAILED_EXIT = b"xit[ a-zC:]{1,20}-?[1-9]"  # only a figure tells it from a good one
 # What a terminal, a mailer or a job's runner adds to a log.
 _TIME = r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]{0,11}\]?:? "
 _RUNNER = r"\d{1,4}: |\[[\w,]{1,12}\](?:<std...>)?: ?|[\w.-]{1,40} {1,20}\| "
@@ -42,39 +43,59 @@ _UNKNOWN = {
 
 
 def explain(stream: Any) -> Report:
-    text = "\n" + native(_excerpt(stream).decode("utf-8-sig", "ignore"))
-    for noise, meant in _NOISE:
-        text = re.sub(noise, meant, text)
-    our_own = [_repeated(parts) for parts in re.findall(_OUR_OWN, text)[:_MOST_OF_OUR_OWN]]
+    text = _cleaned(_excerpt(stream))
+    our_own = [_our_own_finding(parts) for parts in re.findall(_OUR_OWN, text)[:_MOST_OF_OUR_OWN]]
     text = re.sub(_OUR_OWN, "", text) + "\n"
 
-    found = _in_order(Reading(text), endings.last_of_each_kind(text), our_own)
+    found = _ordered_findings(Reading(text), endings.last_of_each_kind(text), our_own)
     why = "a fallback to the CPU leaves no trace in a log"
     nothing = Finding("unrecognised", NOTE, "nothing in this log is recognised", why, _RERUN)
     return Report(found or [nothing], checked=bool(found))
 
 
 def _excerpt(stream: Any) -> bytes:
-    """Keep the blocks of a log that say something new, and its end. Lines that differ only in figures are alike."""
+    """Keep a log's start and end, and the blocks around the last few places where each topic comes up."""
     first: List[Tuple[int, bytes]] = []
-    seen: Set[bytes] = set()
-    alarming, last, is_wanted = deque(first, 24), deque(first, 4), False
+    recent = deque(first, 4)
+    by_topic: Dict[str, Any] = defaultdict(lambda: deque(maxlen=6))
+    seen: Set[int] = set()
+    topics: Set[str] = set()
     for number, block in enumerate(iter(lambda: stream.read(BLOCK) + stream.readline(BLOCK), b"")):
         if not number and block.startswith(b"\x1f\x8b"):
             raise ValueError("this log is compressed; pipe it through `zcat`")
-        last.append((number, block.replace(b"\0", b"")))  # PowerShell saves UTF-16
-        forms = set(last[-1][1].translate(None, b"0123456789").lower().splitlines())
-        new = b"\n".join(forms - seen)
-        seen = forms if len(seen) > 20000 else seen | forms if new else seen
-        is_alarming = any(word in new for word in _ALARMS)
-        if is_alarming or is_wanted or (new and len(first) < 16):  # with the block before, and the one after an alarm
-            (first if len(first) < 16 else alarming).extend(list(last)[-2:])
-        is_wanted = is_alarming
-    return b"".join(block for _, block in sorted(set(first).union(alarming, last)))
+        block = block.replace(b"\0", b"")  # PowerShell saves UTF-16
+        recent.append((number, block))
+        for topic in topics:  # those of the previous block, which now has both its neighbours
+            if topic in by_topic or topic in _UNKNOWN or len(by_topic) < _MOST_TOPICS:
+                by_topic[topic].extend(list(recent)[-3:])
+        if number < _FIRST_BLOCKS:
+            first.append((number, block))
+            continue
+        # Searching is slow, so a block is skipped if it differs from harmless lines only in figures, as epochs do.
+        forms = set(map(hash, block.translate(None, b"0123456789").splitlines()))
+        is_new = not forms <= seen or re.search(_FAILED_EXIT, block)
+        topics = _topics(_cleaned(recent[-2][1][-_NEAR:] + block)) if is_new else set()
+        if is_new and not topics.intersection(_UNKNOWN):
+            seen = forms if len(seen) > 20000 else seen | forms
+    return b"".join(block for _, block in sorted(set(first).union(recent, *by_topic.values())))
 
 
-def _repeated(parts: Tuple[str, str, str, str]) -> Finding:
-    """A finding that gpuguard printed in that run."""
+def _topics(text: str) -> Set[str]:
+    """Return the kinds of ending in the text, and the messages of its findings."""
+    causes, symptoms = Reading(text).findings()
+    messages = [each.message for each in causes + symptoms] + [parts[2] for parts in re.findall(_OUR_OWN, text)]
+    return set(messages).union(endings.last_of_each_kind(text + "\n"))
+
+
+def _cleaned(data: bytes) -> str:
+    text = "\n" + native(data.decode("utf-8-sig", "ignore"))
+    for noise, meant in _NOISE:
+        text = re.sub(noise, meant, text)
+    return text
+
+
+def _our_own_finding(parts: Tuple[str, str, str, str]) -> Finding:
+    """Rebuild a finding that gpuguard printed in the log."""
     severity, rule, message, rest = parts
     details = dict(re.findall(r"\n  (why|help): +(.*(?:\n {8}.*)*)", rest))
     return Finding(
@@ -82,16 +103,18 @@ def _repeated(parts: Tuple[str, str, str, str]) -> Finding:
     )
 
 
-def _in_order(whole: Reading, last: Dict[str, Ending], our_own: List[Finding]) -> List[Finding]:
-    """Each ending's causes, or its own words, from the last; then whatever else the log holds."""
+def _ordered_findings(whole: Reading, last: Dict[str, Ending], our_own: List[Finding]) -> List[Finding]:
+    """List each ending's causes, or quote it if they are unknown, last ending first; then the log's other findings."""
     everything, symptoms = whole.findings()
     first = errors_in(our_own)
     later: List[Finding] = []
-    for kind in sorted(_telling(last, first + errors_in(everything) + symptoms), key=lambda kind: -last[kind].at):
+    for kind in sorted(
+        _informative_kinds(last, first + errors_in(everything) + symptoms), key=lambda kind: -last[kind].at
+    ):
         ending = last[kind]
-        causes, symptom = _read(ending.text, whole)
-        if not causes and symptom and symptom[0].rule in ("start-failed", "compile-failed"):  # it says no more
-            causes = _serious(_read(ending.before, whole)[0]) or symptom
+        causes, symptom = _causes_and_symptom(ending.text, whole)
+        if not causes and symptom and symptom[0].rule in ("start-failed", "compile-failed"):  # look above for the cause
+            causes = _serious(_causes_and_symptom(ending.before, whole)[0]) or symptom
         unknown = Finding("unrecognised", ERROR, _UNKNOWN[kind][0], NOT_KNOWN, _UNKNOWN[kind][1])
         shown = causes or symptom or [unknown]
         shown[0].why = f"{shown[0].why}\nthe log says {ending.quote}".strip()
@@ -105,13 +128,13 @@ def _in_order(whole: Reading, last: Dict[str, Ending], our_own: List[Finding]) -
     return list(by_message.values())
 
 
-def _telling(last: Dict[str, Ending], errors: List[Finding]) -> List[str]:
-    """The kinds of ending that add to what is known."""
+def _informative_kinds(last: Dict[str, Ending], errors: List[Finding]) -> List[str]:
+    """Choose the kinds of ending that add something to the errors already found."""
     kinds = [
         kind for kind in (EXCEPTION, CRASH, START) if kind in last and not last[kind].quote.startswith("`gpuguard.")
     ]
     kinds += [WORKER] * (WORKER in last and EXCEPTION not in last)
-    # One before or beside another ending is part of it.
+    # An error line before or beside another ending is part of that ending.
     if ERROR_LINE in last and all(
         last[ERROR_LINE].at > it.at + min(len(it.text), 300) for it in _fatal(last, ERROR_LINE)
     ):
@@ -124,10 +147,10 @@ def _fatal(last: Dict[str, Ending], besides: str) -> List[Ending]:
 
 
 def _serious(errors: List[Finding]) -> List[Finding]:
-    """Theano goes on without cuDNN, so its absence explains no other failure."""
+    """Leave out a missing cuDNN. Theano goes on without it, so it explains no other failure."""
     return [each for each in errors if each.rule != "cudnn-missing"]
 
 
-def _read(text: str, whole: Reading) -> Tuple[List[Finding], List[Finding]]:
+def _causes_and_symptom(text: str, whole: Reading) -> Tuple[List[Finding], List[Finding]]:
     causes, symptoms = Reading(text).findings(whole)
     return errors_in(causes), symptoms[:1]
