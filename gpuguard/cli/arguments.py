@@ -46,19 +46,8 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def _switch(command: argparse.ArgumentParser, name: str, purpose: str) -> None:
-    command.add_argument(f"--{name}", action="store_true", default=None, help=purpose)
-    command.add_argument(f"--no-{name}", dest=name, action="store_false", default=None, help="the opposite")
-
-
-def _positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
-    return int(text)
-
-
 def parse(argv: List[str]) -> Any:
-    """For `run`, `words` is the command. argparse never sees it, since it would reject or drop some of them."""
+    """Parse the arguments. The command of `run` goes into `words` unparsed, as argparse would reject or drop some."""
     end = 1 if argv[:1] == ["run"] else len(argv)
     while end < len(argv) and argv[end].startswith("-") and argv[end] not in ("-m", "--"):
         end += 2 if any(option.startswith(argv[end]) for option in _TAKE_A_VALUE) else 1
@@ -69,3 +58,14 @@ def parse(argv: List[str]) -> Any:
 def options(arguments: Any) -> settings.Layer:
     given = {name: getattr(arguments, name, None) for name in settings.Settings._fields}
     return settings.layer(**dict(given, allow=allow.split(",".join(given["allow"] or ()))))
+
+
+def _switch(command: argparse.ArgumentParser, name: str, purpose: str) -> None:
+    command.add_argument(f"--{name}", action="store_true", default=None, help=purpose)
+    command.add_argument(f"--no-{name}", dest=name, action="store_false", default=None, help="the opposite")
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
+    return int(text)

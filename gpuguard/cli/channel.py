@@ -1,4 +1,4 @@
-"""A file in which other processes tell one process what happened in them, an event a line."""
+"""A file through which other processes send events to one reader, as one line of JSON each."""
 
 import io
 import json
@@ -12,7 +12,7 @@ Event = Dict[str, Any]
 
 
 def send(path: str, kind: str, report: Optional[Report] = None, **fields: Any) -> bool:
-    """Whether it was written. If not, the file is removed, which needs no room and shows the reader the loss."""
+    """Append an event, and return whether that worked. If not, remove the file, so that the reader sees the loss."""
     data = report and dict(vars(report), findings=[vars(finding) for finding in report.findings])
     try:
         line = json.dumps(dict(fields, kind=kind, report=data, pid=os.getpid())).encode("ascii") + b"\n"
@@ -27,12 +27,12 @@ def send(path: str, kind: str, report: Optional[Report] = None, **fields: Any) -
 
 class Channel:
     def __init__(self) -> None:
-        import tempfile  # slow, and the processes that only tell have no use for it
+        import tempfile  # slow to import, and the senders do not need it
 
         handle, self.path = tempfile.mkstemp(prefix="gpuguard-run-")
         self._file, self._unfinished = io.open(handle, "rb", buffering=0), b""
 
-    def is_whole(self) -> bool:
+    def is_intact(self) -> bool:
         return os.access(self.path, os.F_OK)  # tests often mock `os.path.exists`
 
     def new_events(self) -> Iterator[Event]:
@@ -54,7 +54,7 @@ class Channel:
 
 
 def loads(text: str) -> Any:
-    """JSON, with the interpreter's own strings."""
+    """Parse JSON into native strings, which on Python 2 are bytes."""
 
     def convert(value: Any) -> Any:
         if isinstance(value, dict):

@@ -47,6 +47,6 @@ def _try_in_child(seconds: float) -> Tuple[List[Finding], List[List[str]]]:
         cure = "allow it longer with `--timeout`" if outcome.status is None else cure
         unknown = Finding("start-failed", ERROR, message, processes.last_line(outcome), cure)
         found += recognise(outcome.output) or [unknown]
-    right = [event["what"] for event in events if event["kind"] == "right"]
+    correct = [event["what"] for event in events if event["kind"] == "correct"]
     facts = [["patch", event["name"], event["state"]] for event in events if event["kind"] == "patch"]
-    return found, facts + [["arithmetic", ", ".join(right) + " agree with NumPy" if right else "not run", ""]]
+    return found, facts + [["arithmetic", ", ".join(correct) + " agree with NumPy" if correct else "not run", ""]]

@@ -13,7 +13,7 @@ from ..support import patches
 from ..support.patches import HOOK, READING_FLAGS, Changes, patch
 from . import channel
 
-Trial = Tuple[str, Callable[[], Any], Any]  # its name, what builds it, and NumPy's answer
+_Trial = Tuple[str, Callable[[], Any], Any]  # its name, what builds it, and NumPy's answer
 
 _FLAGS = {"mode": "Mode", "linker": "cvm", "optimizer": "fast_run", "profile": "False", "compute_test_value": "off"}
 
@@ -52,13 +52,13 @@ def _compute(backend: devices.Backend, send: Callable[..., bool]) -> List[Findin
     a, b = numpy.random.RandomState(0).rand(2, 100, 100).astype("float32")
     x, y, image, kernel = map(theano.shared, (a, b, a[None, None], b[None, None, :3, :3].copy()))
     convolved = sum(a[i : i + 98, j : j + 98] * b[2 - i, 2 - j] for i in range(3) for j in range(3))
-    trials: List[Trial] = [
+    trials: List[_Trial] = [
         ("element-wise", lambda: T.tanh(x) * y, numpy.tanh(a) * b),
         ("sum", lambda: x.flatten().sum(), a.sum()),
         ("matrix product", lambda: T.dot(x, y), a.dot(b)),
         ("convolution", lambda: T.nnet.conv2d(image, kernel), convolved),
     ]
-    trials += _repaired(a, x, backend)
+    trials += _trials_of_repairs(a, x, backend)
     found: List[Finding] = []
     for name, build, expected in trials:
         send("step", what=f"computing the {name}")
@@ -70,14 +70,14 @@ def _compute(backend: devices.Backend, send: Callable[..., bool]) -> List[Findin
             found += [each for each in failures if not each.help or each.help not in cures]
             continue
         if numpy.allclose(result, expected, rtol=1e-2, atol=1e-4, equal_nan=True):
-            send("right", what=name)
+            send("correct", what=name)
         else:
-            found.append(_wrong(name, numpy.ravel(result), numpy.ravel(expected), backend))
+            found.append(_wrong_result(name, numpy.ravel(result), numpy.ravel(expected), backend))
     return found
 
 
-def _repaired(a: Any, x: Any, backend: devices.Backend) -> List[Trial]:
-    """What Theano 1.0 gets wrong on a sound GPU, unless it is repaired. `x` holds `a`."""
+def _trials_of_repairs(a: Any, x: Any, backend: devices.Backend) -> List[_Trial]:
+    """List what Theano 1.0 gets wrong on a sound GPU unless it is repaired. `x` is a shared variable that holds `a`."""
     import numpy
     import theano
     import theano.tensor as T
@@ -86,12 +86,12 @@ def _repaired(a: Any, x: Any, backend: devices.Backend) -> List[Trial]:
         return []
     rows, gaps = numpy.arange(100), numpy.where(a > 0.99, numpy.nan, a)
     classify = T.nnet.crossentropy_softmax_argmax_1hot_with_bias
-    trials: List[Trial] = [
+    trials: List[_Trial] = [
         ("negative index", lambda: x[rows, -1 - rows], a[rows, -1 - rows]),
         ("maximum", lambda: T.stack(T.max_and_argmax(theano.shared(gaps), 1)), [gaps.max(1), gaps.argmax(1)]),
         ("best class", lambda: classify(x, x[0], rows)[2], (a + a[0]).argmax(1)),
     ]
-    top: Trial = ("top three", lambda: T.topk(x, 3, sorted=False).sum(1), numpy.sort(a)[:, -3:].sum(1))
+    top: _Trial = ("top three", lambda: T.topk(x, 3, sorted=False).sum(1), numpy.sort(a)[:, -3:].sum(1))
     return trials + [top] * ("cuda" in backend.device)
 
 
@@ -103,7 +103,7 @@ def _could_not_compute(name: str, error: Exception, is_opencl: bool) -> List[Fin
     return known or [Finding("start-failed", WARNING if is_opencl else ERROR, f"the {name} fails on the device", why)]
 
 
-def _wrong(name: str, result: Any, expected: Any, backend: devices.Backend) -> Finding:
+def _wrong_result(name: str, result: Any, expected: Any, backend: devices.Backend) -> Finding:
     worst = ((result == result) | (expected == expected)).nonzero()[0]  # not where both are NaN
     worst = worst[abs(result - expected)[worst].argmax()]
     message = f"the {name} is wrong on {backend.model}: it gives {result[worst]:.6g}, and NumPy {expected[worst]:.6g}"

@@ -1,10 +1,10 @@
-"""What may have ended the run in a log, by its form alone. Causes are not looked for here."""
+"""Find what may have ended the run in a log, such as a traceback or a crash. Its cause is looked for elsewhere."""
 
 import re
 from collections import deque
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
-# The last two count only for want of anything better: a worker's traceback, and what tools say beside an error.
+# The kinds of ending. A worker's traceback, and what tools print beside an error, count only if nothing better does.
 EXCEPTION, CRASH, START, ERROR_LINE, WORKER, CHATTER = "exception", "crash", "start", "error line", "worker", "chatter"
 CUT_OFF = "no more than the start of a traceback"
 _REACH = 1 << 14  # how far the text of an ending may lie from the line that shows it
@@ -15,10 +15,10 @@ _NAME = r"[\w.]{0,80}(?:%s)" % "|".join(_NAMES)
 _BUILT_IN = r"(?:Key|Index|Value|Runtime|OS|Assertion|Memory)Error|KeyboardInterrupt"
 _NO_FIGURE = r"(?![ \t]*(?:[-+]?\d*\.\d|\d+[ \t]*[%/\n]|\de-|\[ ?[\d.]+[ ,\]](?!\s*[A-Z])|array\(|nan\b|inf\b))"
 _RAISED = r"\n(?:E )?[ \t]{0,12}(?=[\w.]{5})(%s:%s|(?:%s)(?=:|[ \t]*\n))" % (_NAME, _NO_FIGURE, _BUILT_IN)
-_GOES_ON = ("Exception ignored in", "Error in atexit", "Error in sys.exitfunc", "TRACEBACK:")
+_NOT_FATAL = ("Exception ignored in", "Error in atexit", "Error in sys.exitfunc", "TRACEBACK:")
 _TRACEBACK = r"%s[^\n]{0,80}\n(?:(?![^\n]{0,40}Traceback)[^\n]*\n){0,80}?[ \t]*%s\b[^\n]*" % (_HEADER, _NAME)
 # The traceback is optional, so that the line before it is never read twice.
-_SURVIVED = r"(?:%s)(?:(?!Traceback)[^\n]){0,300}(\n{0,3}[^\n]{0,40}%s)?" % ("|".join(_GOES_ON), _TRACEBACK)
+_SURVIVED = r"(?:%s)(?:(?!Traceback)[^\n]){0,300}(\n{0,3}[^\n]{0,40}%s)?" % ("|".join(_NOT_FATAL), _TRACEBACK)
 _IN_WORKER = r"(Process [\w:-]+|Exception in thread [^\n]*):\s*$"
 _LOGGED_BY_START = r"(support\sdisabled|pygpu\swas\sconfigured[^\n]*)\s*$"
 _NO_ERROR = r"Warning: |WARNING|INFO|DEBUG|except |^Exception |PASSED|dependency resolver|ld\.so: .* ignored"
@@ -54,7 +54,7 @@ class Ending(NamedTuple):
     at: int
     quote: str
     text: str  # its traceback and its message
-    before: str  # what led up to it
+    before: str  # the text that led up to it
 
 
 def last_of_each_kind(text: str) -> Dict[str, Ending]:
@@ -62,56 +62,42 @@ def last_of_each_kind(text: str) -> Dict[str, Ending]:
     text = re.sub(_SURVIVED, _blanked, text)
     endings = {}
     for kind, lines in _LINES.items():
-        found = sorted(each.start() + 1 for line in lines for each in _last(line, text))
+        found = sorted(each.start() + 1 for line in lines for each in _last_matches(line, text))
         found = [at for at in found if kind in (START, CRASH) or not re.search(_NO_ERROR, _line_at(text, at))]
         if found:  # of several lines on one crash, the first says most
-            endings[kind] = _of_line(kind, text, min(at for at in found if at >= found[-1] - 600 * (kind == CRASH)))
+            endings[kind] = _line_ending(kind, text, min(at for at in found if at >= found[-1] - 600 * (kind == CRASH)))
     for begin, at in sorted(_exceptions(text), key=lambda pair: pair[0]):
         above = text[max(0, begin - 300) : begin]
         if not re.search(_LOGGED_BY_START, above):
-            endings[WORKER if re.search(_IN_WORKER, above) else EXCEPTION] = _of_exception(text, begin, at)
+            endings[WORKER if re.search(_IN_WORKER, above) else EXCEPTION] = _exception_ending(text, begin, at)
     return endings
 
 
 def _blanked(survived: Any) -> str:
-    """But for its first words, which say what kind of trouble it was."""
+    """Blank out an error that the program survived, except for its first line, which says what kind it was."""
     return survived.group().partition("\n")[0].ljust(len(survived.group()))
 
 
-def _last(expression: str, text: str) -> List[Any]:
-    return list(deque(re.finditer(expression, text), 20))
-
-
-def _line_start(text: str, at: int) -> int:
-    return max(text.rfind("\n", max(0, at - 200), at) + 1, at - 200)
-
-
-def _line_at(text: str, at: int) -> str:
-    return text[_line_start(text, at) : at] + text[at : at + 4096].partition("\n")[0]
-
-
-def _of_line(kind: str, text: str, at: int) -> Ending:
+def _line_ending(kind: str, text: str, at: int) -> Ending:
     begin = _line_start(text, at)
     below = re.compile(r"(?s).{0,200}?\s(%s|%s:)" % (_HEADER, _NAME)).match(text, at)
     if kind == START and below and re.search(_LOGGED_BY_START, text[begin : below.start(1)]):
-        return _of_exception(text, begin, _raised_below(text, below.start(1)))
+        return _exception_ending(text, begin, _raised_below(text, below.start(1)))
     message = text[begin : at + 600] if kind == CRASH else _message(text, begin)
-    return Ending(at, _quoted(message), message, _before(text, begin))
+    return Ending(at, _quoted(message), message, _text_before(text, begin))
 
 
-def _exceptions(text: str) -> Iterator[Any]:
-    """Where each traceback begins, and where its exception is named."""
-    pairs = [(header.start(), _raised_below(text, header.start())) for header in _last(_HEADER, text)]
-    for pair in pairs:
-        yield pair
-    for raised in _last(_RAISED, text):
-        at = raised.start(1)  # one that a message quotes is part of that message
-        if not any(it is not None and header <= at <= it + len(_message(text, it)) for header, it in pairs):
-            yield at, at
+def _exceptions(text: str) -> List[Tuple[int, Optional[int]]]:
+    """List where each traceback begins, and where its exception is named."""
+    pairs = [(header.start(), _raised_below(text, header.start())) for header in _last_matches(_HEADER, text)]
+    messages = [(header, at + len(_message(text, at))) for header, at in pairs if at is not None]
+    # An exception may lack a traceback, but one that a message quotes is part of that message.
+    named = [raised.start(1) for raised in _last_matches(_RAISED, text)]
+    return pairs + [(at, at) for at in named if not any(begin <= at <= end for begin, end in messages)]
 
 
 def _raised_below(text: str, header: int) -> Optional[int]:
-    """It stands as far in as the header, and may bear any name. Failing that, the lines have been joined."""
+    """Find the exception under a traceback's header: any name at the same indent, or a known one in joined lines."""
     line = text[_line_start(text, header) : header]
     own_line = r"\n {%d}([\w.]{0,80}[A-Z.]\w{1,60}(?:: |:?[ \t]*\n))" % (len(line) - len(line.lstrip(" ")))
     for expression in (own_line, r"(?<!except )(?<![\w.])(%s: )" % _NAME):
@@ -121,21 +107,21 @@ def _raised_below(text: str, header: int) -> Optional[int]:
     return None
 
 
-def _of_exception(text: str, begin: int, at: Optional[int]) -> Ending:
+def _exception_ending(text: str, begin: int, at: Optional[int]) -> Ending:
     if at is None:
         return Ending(begin, CUT_OFF, text[begin : begin + _REACH], "")
     # People often paste only the end of a traceback.
-    frames = text[begin:at] or _before(text, at)[-1000:]
-    return Ending(at, _quoted(_message(text, at)), frames + _message(text, at), _before(text, begin))
+    frames = text[begin:at] or _text_before(text, at)[-1000:]
+    return Ending(at, _quoted(_message(text, at)), frames + _message(text, at), _text_before(text, begin))
 
 
-def _before(text: str, at: int) -> str:
-    """Back to the last exception, or to a start that went well."""
+def _text_before(text: str, at: int) -> str:
+    """Return the text before `at`, back to the last exception or successful start of the GPU."""
     return re.split(r"\n(?:%s: |Mapped name|Using gpu device)[^\n]*" % _NAME, text[max(0, at - _REACH) : at])[-1]
 
 
 def _message(text: str, at: int) -> str:
-    """One line, unless it leads on, or is as full as those above it and so may have been wrapped."""
+    """Return the line at `at`, with those after it if it ends in a colon or is long enough to have been wrapped."""
     whole = re.split(_NEXT_MESSAGE, text[at : at + _REACH // 4])[0]
     first, _, rest = whole.partition("\n")
     width = max(map(len, text[max(0, at - 400) : at].split("\n")))
@@ -147,3 +133,15 @@ def _quoted(message: str) -> str:
     lines = [line.strip() for line in message.split("\n") if line.strip()] or [""]
     words = " ".join(" ".join(lines[: 1 + lines[0].endswith(":")]).split())
     return f"`{words if len(words) <= 300 else words[:180] + ' ... ' + words[-120:]}`"
+
+
+def _last_matches(expression: str, text: str) -> List[Any]:
+    return list(deque(re.finditer(expression, text), 20))
+
+
+def _line_at(text: str, at: int) -> str:
+    return text[_line_start(text, at) : at] + text[at : at + 4096].partition("\n")[0]
+
+
+def _line_start(text: str, at: int) -> int:
+    return max(text.rfind("\n", max(0, at - 200), at) + 1, at - 200)

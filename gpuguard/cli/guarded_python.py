@@ -1,8 +1,7 @@
-"""What each Python of a run does: take the run's settings, and tell the supervisor what happens."""
+"""What each Python of a run does: take the run's settings, and send its events to the supervisor."""
 
 import atexit
 import functools
-import json
 import os
 import sys
 import warnings
@@ -16,30 +15,26 @@ from ..support.patches import Changes
 from . import channel
 
 VARIABLE = "GPUGUARD_RUN"
-# The first Python on each path down from the command is a script, through `exec` too. The rest are its children.
+# The pid of the script: a Python with no other Python between it and the command. It stays the script after an `exec`.
 SCRIPT_VARIABLE = "GPUGUARD_RUN_SCRIPT"
 
 _joined: List["_GuardedPython"] = []
 
 
 def join() -> None:
-    """Called as Python starts, by `sitecustomize` and by the package's .pth file."""
+    """Join the run. `sitecustomize` and the package's .pth file both call this as Python starts."""
     _joined[:] = _joined or [_GuardedPython(channel.loads(os.environ[VARIABLE]))]
 
 
-def variables(run: Dict[str, Any]) -> Dict[str, str]:
-    """What makes each Python that inherits them join this run."""
-    return dict(python_path(), **{VARIABLE: json.dumps(run)})
-
-
-def python_path() -> Dict[str, str]:
+def python_path() -> str:
+    """Return a PYTHONPATH that makes each new Python import gpuguard's `sitecustomize`."""
     site = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))}
+    return os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))
 
 
 class _GuardedPython:
     def __init__(self, run: Dict[str, Any]) -> None:
-        self._run, self._is_heard = run, True
+        self._run, self._last_send_worked = run, True
         self._stopper: Any = None
         settings.add_to_process(run["settings"])
         settings.use_project_file(run["allow_file"])
@@ -50,29 +45,29 @@ class _GuardedPython:
             imports.around(name, functools.partial(self._import, name))
         self._script_pid = os.environ.setdefault(SCRIPT_VARIABLE, str(os.getpid()))
         if self._is_script():
-            Changes().wrap(sys, "excepthook", self._die)
+            Changes().wrap(sys, "excepthook", self._excepthook)
             extras.listen(extras.COMPILED, self._watch_calls)
-            atexit.register(self._at_exit)  # the first, so it runs last
+            atexit.register(self._at_exit)  # registered first, so it runs last
             Changes().wrap(os, "_exit", self._exit_at_once)
         if run["stop_after"] or run["settings"].get("predict"):
             from . import stopping
 
-            stopping.listen()
+            stopping.install_freeze_handler()
 
     def _is_script(self) -> bool:
         return self._script_pid == str(os.getpid())
 
     def _send(self, kind: str, report: Optional[Report] = None, **fields: Any) -> bool:
-        self._is_heard = channel.send(self._run["channel"], kind, report, is_script=self._is_script(), **fields)
-        return self._is_heard
+        self._last_send_worked = channel.send(self._run["channel"], kind, report, is_script=self._is_script(), **fields)
+        return self._last_send_worked
 
     def _observe(self, report: Report, error: Optional[Exception]) -> None:
         if report.function or report.findings:
             self._send("report", report, raised=error is not None)
 
     def _show_warning(self, show: Callable[..., None], message: Any, category: type, *rest: Any, **named: Any) -> None:
-        """The supervisor shows gpuguard's, where no filter or redirection of the script's can hide them."""
-        if category is not GpuGuardWarning or not self._is_heard:
+        """Leave gpuguard's warnings to the supervisor, where the script's filters and redirections cannot hide them."""
+        if category is not GpuGuardWarning or not self._last_send_worked:
             show(message, category, *rest, **named)
 
     def _import(self, name: str, load: imports.Load) -> None:
@@ -86,7 +81,7 @@ class _GuardedPython:
             self._stopper = self._stopper or Stopper(self._run["stop_after"], self._send, self._is_script)
             self._stopper.watch(function, counts=not is_librarys_eval)
 
-    def _die(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
+    def _excepthook(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
         if hasattr(sys, "ps1"):  # at a prompt, an error is not the end
             return show(kind, error, trace)
         if isinstance(error, GpuGuardError) and self._send("error", error.report, name=kind.__name__):
@@ -94,7 +89,7 @@ class _GuardedPython:
         show(kind, error, trace)
 
     def _at_exit(self) -> None:
-        """A shell may pass over a script's failure, so one that ends well says so."""
+        """Report a clean exit, since a shell around the script may hide its status."""
         uncaught = getattr(sys, "last_traceback", None)
         if uncaught is None or uncaught.tb_frame.f_back:  # pytest leaves one there that it has caught
             self._send("exit")

@@ -10,7 +10,7 @@ from ..text import printable
 
 
 def write(stream: Any, words: Any) -> None:
-    """Past Python's buffer, which would fail once more at exit if the disk is full."""
+    """Write a line, bypassing Python's buffer, which would fail once more at exit if the disk is full."""
     if stream is None:
         raise IOError("it is closed")
     data = words if isinstance(words, bytes) else words.encode(stream.encoding or "ascii", "backslashreplace")

@@ -1,12 +1,13 @@
 """`gpuguard run`: supervise a command, and write the report on all its Pythons."""
 
+import contextlib
 import io
 import json
 import os
 import re
 import subprocess
 import sys
-from typing import Any, Dict, List, Optional, Set, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
 
 from .. import allow, settings, text
 from ..findings import alarms_in
@@ -17,6 +18,9 @@ from . import guarded_python, output, supervisor
 from .channel import Channel
 from .summary import Summary
 
+# The start of a binary, or of a script for another interpreter.
+_NOT_PYTHON = r"\x7fELF|#!(?!.*python)"
+
 
 def execute(arguments: Any, options: settings.Layer) -> int:
     if arguments.html:
@@ -26,36 +30,33 @@ def execute(arguments: Any, options: settings.Layer) -> int:
     if arguments.accept:
         options.setdefault("level", "warn")
     settings.use_project_file(read_from)
-    summary = Summary(settings.current(options), output.say)
+    summary = Summary(settings.current(options))
     run = {"settings": options, "allow_file": read_from, "stop_after": arguments.stop_after}
     status = summary.close(_supervise(program, run, summary, stdout=2 if arguments.json else None))
+    failures: List[str] = []
 
-    def accept() -> None:
-        added = allow.add_to_file(allow_file, alarms_in(summary.findings()))
-        output.say(f"gpuguard: added {text.count(len(added), 'line')} to {allow_file}")
-
-    def write_page() -> None:
-        from ..debug import page
-
-        html = utf8(page.page(words, summary.last_line(), summary.reports))
-        _check_page(arguments.html)  # the command may have made such a file
-        with io.open(arguments.html, "wb") as file:
-            file.write(html)
-
-    def print_json() -> None:
-        output.write(sys.stdout, json.dumps(summary.to_dict(status), indent=2))
-
-    failures = []
-    for is_wanted, write, name in (
-        (arguments.accept, accept, allow_file),
-        (arguments.html, write_page, arguments.html),
-        (arguments.json, print_json, "the JSON"),
-    ):
+    @contextlib.contextmanager
+    def writing(name: str) -> Iterator[None]:
         try:
-            if is_wanted:
-                write()
+            yield
         except (EnvironmentError, ValueError) as error:
             failures.append(f"gpuguard: could not write {name}: {getattr(error, 'strerror', None) or error}")
+
+    if arguments.accept:
+        with writing(allow_file):
+            added = allow.add_to_file(allow_file, alarms_in(summary.findings()))
+            output.say(f"gpuguard: added {text.count(len(added), 'line')} to {allow_file}")
+    if arguments.html:
+        from ..debug import page
+
+        with writing(arguments.html):
+            html = utf8(page.page(words, summary.last_line(), summary.reports))
+            _check_page(arguments.html)  # the command may have made such a file
+            with io.open(arguments.html, "wb") as file:
+                file.write(html)
+    if arguments.json:
+        with writing("the JSON"):
+            output.write(sys.stdout, json.dumps(summary.to_dict(status), indent=2))
     for line in [f"gpuguard: {summary.last_line()}"] + failures:
         output.say(line)
     return supervisor.exit_status(status or 2 * bool(failures))
@@ -64,12 +65,12 @@ def execute(arguments: Any, options: settings.Layer) -> int:
 def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout: Optional[int]) -> int:
     awaited: Set[int] = set()
 
-    def listen() -> None:
+    def read_events() -> None:
         for event in channel.new_events():
-            summary.take(event)
+            summary.record(event)
 
-    def is_at_work(left: Set[int]) -> bool:
-        """A job that uses Theano is waited for, but not the workers of a script that gpuguard has stopped."""
+    def should_wait(left: Set[int]) -> bool:
+        """Wait for a job that uses Theano, but not for the workers of a script that gpuguard has stopped."""
         jobs = {pid for pid, is_script in summary.theano_users.items() if is_script or not summary.ending} & left
         for pid in sorted(jobs - awaited):
             output.say(f"gpuguard: waiting for process {pid}, which uses Theano in the background")
@@ -78,29 +79,28 @@ def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout
 
     with Channel() as channel:
         environment = {name: value for name, value in os.environ.items() if name != guarded_python.SCRIPT_VARIABLE}
-        environment.update(guarded_python.variables(dict(run, channel=channel.path)))
-        watcher = supervisor.Supervisor(
-            f"{guarded_python.VARIABLE}={environment[guarded_python.VARIABLE]}", channel.path, listen
-        )
+        as_json = environment[guarded_python.VARIABLE] = json.dumps(dict(run, channel=channel.path))
+        environment["PYTHONPATH"] = guarded_python.python_path()
+        watcher = supervisor.Supervisor(f"{guarded_python.VARIABLE}={as_json}", channel.path, read_events)
         status = watcher.run(program, environment, stdout)
-        summary.clean_exits.add(watcher.pid)  # its status tells
+        summary.clean_exits.add(watcher.pid)  # the command's own status shows whether it crashed
         if (status == 0 or watcher.was_interrupted) and not watcher.was_told_to_end:
-            watcher.wait_for(is_at_work)
+            watcher.wait_for(should_wait)
         else:
             watcher.wait_for(lambda left: False, seconds=0.5)  # helpers that end with their parent are not counted
         left = watcher.remaining()
         if watcher.was_told_to_end:
             watcher.end_the_rest()
-        watcher.let_go()
-        listen()
-        summary.take_leftovers(left, were_ended=watcher.was_told_to_end)
-        if not channel.is_whole():
+        watcher.detach()
+        read_events()
+        summary.record_leftovers(left, were_ended=watcher.was_told_to_end)
+        if not channel.is_intact():
             summary.fail(f"some reports may be lost, since {channel.path} was removed or its disk is full")
     return status
 
 
 def _allow_file(arguments: Any) -> Tuple[str, Optional[str]]:
-    """The file that `--accept` adds to, and the one that is read, if there is one."""
+    """Return the allow file that `--accept` adds to, and the one to read, if there is one."""
     beside = [allow.nearest_file(os.path.dirname(word)) for word in arguments.words[:2] if os.path.isfile(word)]
     found = allow.find_file() or next(iter(filter(None, beside)), None)
     path = os.path.abspath(found or allow.FILE_NAME)
@@ -116,16 +116,12 @@ def _check_page(path: str) -> None:
         raise ValueError(f"{path!r} is not a page of gpuguard's, so it is left as it is; give `--html` another name")
 
 
-# The start of a binary, or of a script for another interpreter.
-_NOT_PYTHON = r"\x7fELF|#!(?!.*python)"
-
-
 def _resolve(words: List[str]) -> List[str]:
     if words in ([], ["-m"]):
         raise ValueError("name a script, `-m MODULE` or a command to run")
     first = words[0]
     if first == "-m" or (os.path.isfile(first) and _is_python(first)):
-        # Not the options that would keep the guard from loading.
+        # Pass on this interpreter's options, except those that would keep the guard from loading.
         options = [it for it in vars(subprocess)["_args_from_interpreter_flags"]() if it not in ("-E", "-I", "-S")]
         return [sys.executable] + options + ["-u"] * getattr(sys.stdout, "write_through", False) + words
     if files.which(first) and not os.path.dirname(first):

@@ -21,11 +21,16 @@ from ..support.files import text_of
 
 _FREEZE = signal.SIGVTALRM  # a signal that programs leave alone
 _SECONDS_TO_WAIT = 3.0
-# These are whole only once they are closed. An archive comes before the compressed file that may hold it.
-_PACKED = ("zipfile.ZipFile", "tarfile.TarFile", "gzip.GzipFile", "bz2.BZ2File", "lzma.LZMAFile")
-_KILLER = 'read word; kill -9 "$@" 2> /dev/null'  # its input ends with this process
+# These files are valid only once they are closed. An archive comes before the compressed file that may hold it.
+_ARCHIVE_TYPES = ("zipfile.ZipFile", "tarfile.TarFile", "gzip.GzipFile", "bz2.BZ2File", "lzma.LZMAFile")
+_KILLER = 'read word; kill -9 "$@" 2> /dev/null'  # `read` returns when this process ends
 
 _libc = ctypes.PyDLL(None)  # no other thread runs during its calls
+
+
+def install_freeze_handler() -> None:
+    """Let the script that started this Python freeze it."""
+    signal.signal(_FREEZE, _freeze)
 
 
 class Stopper:
@@ -58,31 +63,20 @@ class Stopper:
         return results
 
     def _stop(self) -> Any:
-
         self._stopping.acquire()  # any other thread waits here for the end
         self._send("exit")
-        halt()
-
-
-def listen() -> None:
-    """Let the script that started this Python halt it."""
-    signal.signal(_FREEZE, _freeze)
-
-
-def halt() -> None:
-    """Exit with status 0."""
-    try:
         try:
-            _end_workers()
+            try:
+                _end_workers()
+            finally:
+                _finish_files()
+                _finish_pipes()
         finally:
-            _finish_files()
-            _finish_pipes()
-    finally:
-        _libc.exit(0)  # unlike `os._exit`, it lets C libraries such as HDF5 flush their files
+            _libc.exit(0)  # unlike `os._exit`, it lets C libraries such as HDF5 flush their files
 
 
 def _end_workers() -> None:
-    """They freeze now, and die after this process. None sees another end, since that too would run its handlers."""
+    """Freeze the workers, and kill them once this process ends. One that saw another end would run its handlers."""
     _libc.signal(int(signal.SIGCHLD), None)  # Python lets only the main thread do this
     workers = [pid for pid in processes.descendants() if _is_worker(pid)]
     processes.send(_FREEZE, workers)
@@ -94,7 +88,7 @@ def _end_workers() -> None:
 
 
 def _is_worker(pid: int) -> bool:
-    """Any Python but the one that removes the shared memory of `multiprocessing` after the rest have gone."""
+    """Count every Python as a worker, except the tracker that frees `multiprocessing`'s shared memory at the end."""
     program = os.path.basename(os.path.realpath(f"/proc/{pid}/exe"))
     return program.startswith("python") and "_tracker import main" not in text_of(f"/proc/{pid}/cmdline")
 
@@ -111,7 +105,7 @@ def _freeze(number: int, frame: Any) -> None:
 
 
 def _drop_parents_files() -> None:
-    """A forked worker has a copy of what its parent had not yet written, which must not be written twice."""
+    """Point the files shared with the parent at /dev/null, so that inherited buffers are not written twice."""
     nowhere = os.open(os.devnull, os.O_WRONLY)
     for name in os.listdir("/proc/self/fd"):
         own, parents = f"/proc/self/fd/{name}", f"/proc/{os.getppid()}/fd/{name}"
@@ -121,7 +115,7 @@ def _drop_parents_files() -> None:
 
 def _finish_files() -> None:
     _flush(_is_stored)
-    for module, name in [each.split(".") for each in _PACKED]:
+    for module, name in [each.split(".") for each in _ARCHIVE_TYPES]:
         kind = getattr(sys.modules.get(module), name, None)
         for file in [each for each in gc.get_objects() if type(each) is kind] if kind else ():
             try:
@@ -132,7 +126,7 @@ def _finish_files() -> None:
 
 
 def _finish_pipes() -> None:
-    """A pipe that is full may never be read."""
+    """Flush the pipes with a time limit, since a full one may never be read."""
     flusher = threading.Thread(target=_flush, args=(lambda file: not _is_stored(file),))
     flusher.start()
     flusher.join(_SECONDS_TO_WAIT)

@@ -1,56 +1,57 @@
-"""What the Pythons of a run have told, and the verdict on the whole."""
+"""Collect the events of a run's Pythons, and give the verdict on the whole run."""
 
 import signal
-from typing import Any, Callable, Dict, List, Set
+from typing import Any, Dict, List, Set
 
 from .. import enforcement, text
 from ..findings import ERROR, NOTE, Finding, Report, distinct, errors_in
 from ..settings import Settings
 from .channel import Event
+from .output import say
 
 _CANNOT_RUN = "stopped, because a function with GPU ops built by name cannot run on the CPU"
-_SHOWN_NOTES = ("old-backend-import", "moved")  # they tell of what the program computes
+_SHOWN_NOTES = ("old-backend-import", "moved")  # these change what the program computes
 
 
 class Summary:
-    def __init__(self, options: Settings, say: Callable[[str], None]) -> None:
-        self._options, self._say = options, say
+    def __init__(self, options: Settings) -> None:
+        self._options = options
         self.reports: List[Report] = []
-        self.theano_users: Dict[int, bool] = {}  # each process, with whether it is a script
+        self.theano_users: Dict[int, bool] = {}  # pid -> whether it is a script
         self.clean_exits: Set[int] = set()
         self.ending = ""  # why gpuguard ended a script
-        self._leftovers = ""  # what it did about processes that outlived the command
-        self.remarks: List[str] = []  # anything else that keeps the run from being a success
+        self._leftovers = ""  # what gpuguard did about processes that outlived the command
+        self._remarks: List[str] = []  # anything else that keeps the run from being a success
         self._packages: Set[str] = set()
         self._warned: Set[str] = set()
-        self._unshown: List[Report] = []  # they raised, and their script has not died of them
-        self._last: List[Finding] = []
+        self._unshown: List[Report] = []  # reports that raised, but did not end their script
+        self._final_findings: List[Finding] = []
         self._has_failed = False
 
-    def take(self, event: Event) -> None:
+    def record(self, event: Event) -> None:
         kind, report = event["kind"], event["report"]
         if kind == "import":
             self._packages.add(event["package"])
         if kind == "report" or event.get("package") == "theano":
             self.theano_users[event["pid"]] = event["is_script"]
         if kind == "report":
-            self._take_report(report, event["raised"])
+            self._record_report(report, event["raised"])
         elif kind == "error":
-            self._take_error(report, event["name"])
+            self._record_error(report, event["name"])
         elif kind == "death":
             self.reports.append(report)
-            self._say(text.findings(report.findings))
+            say(text.findings(report.findings))
         elif kind == "stop":
             self.ending = f"stopped after {text.count(event['calls'], 'call')}"
         elif kind == "cannot-run":
-            self.ending, report.findings[0].severity = _CANNOT_RUN, NOTE  # the prediction was made, which was the task
-            self._last += report.findings
+            self.ending, report.findings[0].severity = _CANNOT_RUN, NOTE  # the prediction itself succeeded
+            self._final_findings += report.findings
         elif kind == "unguarded":
             self.fail(f"{event['python']} could not be guarded")
         elif kind == "exit":
             self.clean_exits.add(event["pid"])
 
-    def take_leftovers(self, pids: Set[int], were_ended: bool) -> None:
+    def record_leftovers(self, pids: Set[int], were_ended: bool) -> None:
         some = f"{len(pids)} {'process' if len(pids) == 1 else 'processes'}"
         if pids:
             self._leftovers = f"ended {some} that it left running" if were_ended else f"left {some} running"
@@ -61,32 +62,32 @@ class Summary:
 
     def fail(self, remark: str) -> None:
         self._has_failed = True
-        self.remarks += [] if remark in self.remarks else [remark]
+        self._remarks += [] if remark in self._remarks else [remark]
 
     def close(self, status: int) -> int:
-        """Say what has not been said, and return the run's status."""
+        """Print the findings that are still unshown, and return the run's status."""
         for words in sorted({str(report) for report in self._unshown}):
-            self._say(f"gpuguard: this error was caught, or raised in a thread or a child process: {words}\n")
+            say(f"gpuguard: this error was caught, or raised in a thread or a child process: {words}\n")
         if not (self._checked() or status or self._unshown or self._has_failed):
-            self._last += enforcement.unaccepted([self._nothing_checked()], self._options)
+            self._final_findings += enforcement.unaccepted([self._nothing_checked()], self._options)
         if status in (-signal.SIGILL, 128 + signal.SIGILL) and self.theano_users:  # the latter from a shell
             from ..machine.messages.recogniser import recognise
 
-            self._last += recognise("Illegal instruction")
-        if self._last:
-            self.reports.append(Report(self._last))
-            self._say(text.findings(self._last) + "\n")
+            self._final_findings += recognise("Illegal instruction")
+        if self._final_findings:
+            self.reports.append(Report(self._final_findings))
+            say(text.findings(self._final_findings) + "\n")
         unchecked = [report for report in self.reports if report.function and not report.checked]
         if unchecked:
-            self.remarks.append(f"{text.count(len(unchecked), 'function')} could not be checked")
+            self._remarks.append(f"{text.count(len(unchecked), 'function')} could not be checked")
             self._has_failed |= any(enforcement.fails_run(report, self._options) for report in unchecked)
         if status < 0:
-            self.remarks.append(f"the command was ended by {_signal_name(-status)}")
+            self._remarks.append(f"the command was ended by {_signal_name(-status)}")
         elif status and self._checked():
-            self.remarks.append(f"the command failed with status {status}")
+            self._remarks.append(f"the command failed with status {status}")
         elif not status and {pid for pid, is_script in self.theano_users.items() if is_script} - self.clean_exits:
-            self.remarks.append("a script of it crashed")
-        return status or int(bool(self._has_failed or self._unshown or errors_in(self._last)))
+            self._remarks.append("a script of it crashed")
+        return status or int(bool(self._has_failed or self._unshown or errors_in(self._final_findings)))
 
     def findings(self) -> List[Finding]:
         return [finding for report in self.reports for finding in report.findings]
@@ -94,11 +95,10 @@ class Summary:
     def last_line(self) -> str:
         checked = self._checked()
         devices = "; ".join(sorted({report.device or "" for report in checked}))
-        tally = text.tally(distinct(self.findings())) or (
-            "no errors or warnings" if checked and not self.remarks else ""
-        )
+        all_clear = "no errors or warnings" if checked and not self._remarks else ""
+        tally = text.tally(distinct(self.findings())) or all_clear
         opening = f"checked {text.count(len(checked), 'function')}" + (devices and f" ({devices})")
-        parts = [opening + (tally and f": {tally}"), self.ending, self._leftovers] + self.remarks
+        parts = [opening + (tally and f": {tally}"), self.ending, self._leftovers] + self._remarks
         return "; ".join(filter(None, parts))
 
     def to_dict(self, status: int) -> Dict[str, Any]:
@@ -109,10 +109,10 @@ class Summary:
             whole.counts = {place: sum(each.counts[place] for each in checked) for place in checked[0].counts}
             whole.gpu_ops = sorted({op for each in checked for op in each.gpu_ops})
         result, functions = whole.to_dict(), [report.to_dict() for report in self.reports if report.function]
-        result.update([("ok", whole.ok and not status and not self.remarks), ("functions", functions)])
+        result.update([("ok", whole.ok and not status and not self._remarks), ("functions", functions)])
         return result
 
-    def _take_report(self, report: Report, raised: bool) -> None:
+    def _record_report(self, report: Report, raised: bool) -> None:
         self.reports.append(report)
         if raised:
             return self._unshown.append(report)
@@ -121,11 +121,11 @@ class Summary:
         for message in messages + [f"gpuguard: {note}" for note in notes]:
             if message not in self._warned:
                 self._warned.add(message)
-                self._say(message)
+                say(message)
 
-    def _take_error(self, report: Report, name: str) -> None:
+    def _record_error(self, report: Report, name: str) -> None:
         self._has_failed = True
-        self._say(f"gpuguard.{name}: {report}")
+        say(f"gpuguard.{name}: {report}")
         self._unshown = [each for each in self._unshown if each.to_dict() != report.to_dict()]
         if report.to_dict() not in [each.to_dict() for each in self.reports]:
             self.reports.append(report)

@@ -15,13 +15,13 @@ from ..support import processes
 from ..support.files import text_of
 
 _RELAYED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
-_SET_SIGNAL_AT_PARENTS_DEATH, _ADOPT_ORPHANS = 1, 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _TICK, _SECONDS_TO_END, _SECONDS_AFTER_TERM = 0.02, 5.0, 10.0
 
-# A signal cannot tell whether it was sent to this process or to its whole group, in which case the command has it
-# already. This shell is in the group, and dies of such a one. If this process is killed outright, its input ends, and
-# it kills what carries the run's mark. The mark is in a variable, so that `pkill -f gpuguard` misses the shell.
-# It looks more than once, since a process may be forking, and shows no environment in the middle of an `exec`.
+# A handler cannot tell whether a signal was sent to this process or to its whole group, in which case the command has
+# it already. This shell is in the group, so its death shows the latter. If this process is killed outright, the shell's
+# input ends, and it kills each process with the run's mark in its environment. It looks three times, since one may
+# be forking, or in the middle of an `exec`. The mark is in a variable, so that `pkill -f gpuguard` misses the shell.
 _WITNESS = """ulimit -c 0; read word || {
     for pause in 0 0.1 1; do
         sleep $pause
@@ -41,16 +41,16 @@ class Supervisor:
         self.was_told_to_end = False  # by a signal that the command's jobs did not get
 
     def run(self, command: List[str], environment: Dict[str, str], stdout: Any) -> int:
-        """The command's status, negative for a signal."""
-        self._strangers = _descendants(set())  # as the `tee` of a shell's `> >(tee log)`
+        """Run the command and return its status, which is negative for a signal."""
+        self._unrelated = _descendants(set())  # such as the `tee` of a shell's `> >(tee log)`
         handlers = {getattr(signal, name): lambda number, _: self._received.append(number) for name in _RELAYED}
         inherited = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         inherited[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         prctl = getattr(ctypes.CDLL(None), "prctl", lambda *arguments: None)  # Linux only
-        prctl(_ADOPT_ORPHANS, 1, 0, 0, 0)
+        prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
         def in_child() -> None:
-            prctl(_SET_SIGNAL_AT_PARENTS_DEATH, int(signal.SIGKILL), 0, 0, 0)
+            prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
             for number, handler in list(inherited.items()) + [(signal.SIGPIPE, None)]:
                 signal.signal(number, signal.SIG_IGN if handler == signal.SIG_IGN else signal.SIG_DFL)
 
@@ -64,14 +64,14 @@ class Supervisor:
         return self._child.returncode
 
     def remaining(self) -> Set[int]:
-        return _descendants(self._strangers | {self._witness.pid})
+        return _descendants(self._unrelated | {self._witness.pid})
 
-    def wait_for(self, is_at_work: Callable[[Set[int]], bool], seconds: float = _SECONDS_TO_END) -> None:
-        """Until the processes that are left have ended or have long not been at work, or a signal comes."""
+    def wait_for(self, should_wait: Callable[[Set[int]], bool], seconds: float = _SECONDS_TO_END) -> None:
+        """Wait until the remaining processes end, `should_wait` has been false for `seconds`, or a signal comes."""
         deadline, left = time.time() + seconds, self.remaining()
         while left and time.time() < deadline and not any(self._tick() for _ in range(5)):
             left = self.remaining()
-            deadline = time.time() + seconds if is_at_work(left) else deadline
+            deadline = time.time() + seconds if should_wait(left) else deadline
 
     def end_the_rest(self) -> None:
         processes.send(signal.SIGTERM, self.remaining())
@@ -79,8 +79,8 @@ class Supervisor:
         processes.send(signal.SIGKILL, self.remaining())
         self.wait_for(lambda left: False)
 
-    def let_go(self) -> None:
-        """From now on, what is left of the command runs on when this process ends."""
+    def detach(self) -> None:
+        """Let what is left of the command run on after this process ends."""
         self._witness.kill()
         self._witness.wait()
 
@@ -90,7 +90,7 @@ class Supervisor:
             self._witness = subprocess.Popen(["/bin/sh", "-c", _WITNESS], env=self._witness_variables, **streams)
 
     def _tick(self) -> bool:
-        """Whether a signal came."""
+        """Reap children, call `each_tick`, and relay signals. Return whether a signal came."""
         time.sleep(_TICK)
         self._reap()
         self._each_tick()
@@ -123,7 +123,7 @@ class Supervisor:
 
 
 def exit_status(status: int) -> int:
-    """After a signal, die of it too: a shell's loop stops at Ctrl-C only then."""
+    """Return the status to exit with, or die of the command's signal: only then does Ctrl-C stop a shell's loop."""
     if status < 0:
         import resource
 

@@ -1,4 +1,4 @@
-"""Guard the processes that a test starts, and hear what they find."""
+"""Guard the processes that a test starts, and collect their reports."""
 
 import contextlib
 import io
@@ -12,15 +12,15 @@ from ..support.files import text_of
 from ..support.patches import Changes
 from . import channel, guarded_python
 
-VARIABLE = "GPUGUARD_WORKER"  # the channel's file; the settings of the running test are in a file beside it
+_VARIABLE = "GPUGUARD_WORKER"  # the channel's file; the settings of the running test are in a file beside it
 
 _INHERITED = ("level", "allow", "predict", "cudnn", "move", "nans", "repairs", "tf32")
 _joined: List[str] = []
 
 
 def join() -> None:
-    """Called as a worker's Python starts, by `sitecustomize` and by the package's .pth file."""
-    path = os.environ[VARIABLE]
+    """Guard this worker. `sitecustomize` and the package's .pth file both call this as Python starts."""
+    path = os.environ[_VARIABLE]
     if _joined or _is_turned_off():
         return
 
@@ -34,26 +34,26 @@ def join() -> None:
 
 
 class Workers:
-    """One serves all the tests of a process, since a pool or a fork server outlives the test that starts it."""
+    """Guards the workers of all the tests in a process, since a pool or a fork server outlives its first test."""
 
     def __init__(self) -> None:
         self._channel, self._pid = channel.Channel(), os.getpid()
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
-        """A fork keeps the observer, and a new Python joins."""
-        variables = dict(guarded_python.python_path(), **{VARIABLE: self._channel.path})
+        """Guard the workers that the block starts. A fork inherits the observer, and a new Python calls `join`."""
+        variables = {"PYTHONPATH": guarded_python.python_path(), _VARIABLE: self._channel.path}
         variables.update({"GPUGUARD": ""} if _is_turned_off() else {})  # only the test itself may exempt a worker
         self.share_settings()
-        list(self._channel.new_events())  # of no guarded test
-        enforcement.observers.append(self._tell_from_fork)
+        list(self._channel.new_events())  # discard what was sent outside any guarded test
+        enforcement.observers.append(self._send_from_fork)
         try:
             with Changes() as changes:
                 for name, value in variables.items():
                     changes.set_item(os.environ, name, value)
                 yield
         finally:
-            enforcement.observers.remove(self._tell_from_fork)
+            enforcement.observers.remove(self._send_from_fork)
 
     def share_settings(self) -> None:
         options = settings.current()
@@ -62,13 +62,13 @@ class Workers:
         getattr(os, "replace", os.rename)(file.name, self._channel.path + ".json")  # a worker may be reading
 
     def news(self) -> List[Tuple[Report, bool]]:
-        """Each report since the last call, and whether it raised."""
+        """Return each report since the last call, with whether it raised."""
         events = list(self._channel.new_events())
         found = [(each["report"], each["raised"]) for each in events if each["kind"] == "report"]
         found += [
             _unchecked(each["python"], "it cannot load gpuguard") for each in events if each["kind"] == "unguarded"
         ]
-        if not self._channel.is_whole():
+        if not self._channel.is_intact():
             found.append(_unchecked("a worker", f"{self._channel.path} was removed, or its disk is full"))
             self.close()
             self._channel = channel.Channel()
@@ -78,7 +78,7 @@ class Workers:
         self._channel.__exit__()
         channel.remove(self._channel.path + ".json")
 
-    def _tell_from_fork(self, report: Report, error: Optional[Exception]) -> None:
+    def _send_from_fork(self, report: Report, error: Optional[Exception]) -> None:
         if os.getpid() != self._pid:
             channel.send(self._channel.path, "report", report, raised=error is not None)
 

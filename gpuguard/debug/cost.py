@@ -19,10 +19,10 @@ from . import replay
 
 _SECONDS, _FEWEST_CALLS, _MOST_CALLS = 0.5, 3, 30
 # Below about this many elements, launching a kernel takes longer than a CPU needs for the whole op.
-SMALL_ARRAY = 10000
+_SMALL_ARRAY = 10000
 
 
-def profile_report(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Report:
+def profile_report(function: Function, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Report:
     backend = devices.started()
     if backend is None:
         raise enforcement.refusal(Report(devices.why_on_cpu(), checked=False))
@@ -42,7 +42,7 @@ def profile_report(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any])
         with Changes() as changes:
             changes.set(function, "fn", replay.unwatched(function.fn))
             changes.set(function, "profile", None)
-            call()  # the first one loads kernels
+            call()  # the first call loads kernels
             calls = int(min(_MOST_CALLS, max(_FEWEST_CALLS, _SECONDS / max(call(), 1e-6))))
             wall = float(numpy.median([call() for _ in range(calls)]))
             seconds, sizes, largest = _by_node(function, call, calls)
@@ -50,15 +50,6 @@ def profile_report(function: Any, args: Tuple[Any, ...], kwargs: Dict[str, Any])
         for cell, value in zip(cells, originals):
             cell[0] = value
     return _report(judgement, seconds, sizes, largest, wall)
-
-
-def _wait(cells: List[List[Any]]) -> None:
-    """Return once the GPU has produced the values in these cells."""
-    for (value,) in cells:
-        if type(value).__name__ == "CudaNdarray":
-            sys.modules["theano.sandbox.cuda"].cuda_ndarray.cuda_ndarray.synchronize()
-        elif hasattr(value, "sync"):
-            value.sync()
 
 
 def _by_node(function: Function, call: Any, calls: int) -> Tuple[Dict[Apply, float], Dict[Apply, float], int]:
@@ -87,7 +78,7 @@ def _by_node(function: Function, call: Any, calls: int) -> Tuple[Dict[Apply, flo
 
 
 def _report(
-    judgement: Judgement, seconds: Dict[Any, float], sizes: Dict[Any, float], largest: int, wall: float
+    judgement: Judgement, seconds: Dict[Apply, float], sizes: Dict[Apply, float], largest: int, wall: float
 ) -> Report:
     report, place = judgement.report, judgement.placement.place
     # A scan's own time holds that of its body, and a body that two scans share is counted once.
@@ -105,15 +96,15 @@ def _report(
         "wall_seconds": wall,
         "bytes_copied": int(sum(sizes.get(source, 0) for source, where in leaves.items() if where == COPY)),
     }
-    blamed: Set[Any] = set()
+    blamed: Set[Apply] = set()
     for finding, nodes in judgement.nodes_of.items():
         if finding.rule not in ("fastmath-pow", "moved"):
             own = {node.source for node in _with_copies(nodes, place) if node.inner is None} - blamed
             finding.share = sum(seconds.get(source, 0.0) for source in own) / total if total else 0.0
             blamed |= own
     report.findings.sort(key=lambda finding: -(finding.share or 0.0))
-    if report.counts[GPU] and largest < SMALL_ARRAY:
-        why = f"its largest array has {largest:,} elements; below about {SMALL_ARRAY:,}, starting each GPU op takes "
+    if report.counts[GPU] and largest < _SMALL_ARRAY:
+        why = f"its largest array has {largest:,} elements; below about {_SMALL_ARRAY:,}, starting each GPU op takes "
         why += "longer than a CPU needs for it"
         cure = "use larger batches or layers, or run it with `device=cpu`"
         report.findings.append(Finding("small-graph", NOTE, "this graph is too small to gain from a GPU", why, cure))
@@ -121,10 +112,19 @@ def _report(
 
 
 def _with_copies(nodes: List[Node], place: Dict[Node, str]) -> List[Node]:
-    """These nodes, and the copies that carry their operands and results."""
+    """Add to these nodes the copies that carry their operands and results."""
     inside, operands = set(nodes), {variable for node in nodes for variable in node.inputs}
     return nodes + [
         node
         for node, where in place.items()
         if where == COPY and node not in inside and (node.outputs[0] in operands or node.inputs[0].owner in inside)
     ]
+
+
+def _wait(cells: List[List[Any]]) -> None:
+    """Return once the GPU has produced the values in these cells."""
+    for (value,) in cells:
+        if type(value).__name__ == "CudaNdarray":
+            sys.modules["theano.sandbox.cuda"].cuda_ndarray.cuda_ndarray.synchronize()
+        elif hasattr(value, "sync"):
+            value.sync()

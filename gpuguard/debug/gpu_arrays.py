@@ -6,26 +6,14 @@ from typing import Any, Dict, Iterable, List, Tuple
 
 import numpy
 
-
-def all_finite(values: Iterable[Any]) -> bool:
-    on_gpu = []
-    for value in values:
-        dtype = getattr(value, "dtype", None)
-        if dtype is None or numpy.dtype(dtype).kind not in "fc":
-            continue
-        if is_gpu_array(value):
-            on_gpu.append(value)
-        elif not numpy.isfinite(numpy.asarray(value.data if hasattr(value, "nnz") else value)).all():
-            return False
-    return are_finite(on_gpu)
-
+from ..support import GpuArray
 
 _ARRAYS_PER_LAUNCH, _THREADS, _MOST_BLOCKS = 16, 256, 2048
 _WORDS = {1: "ga_ubyte", 2: "ga_ushort", 4: "ga_uint", 8: "ga_ulong"}
 _EXPONENTS = {2: "0x7c00", 4: "0x7f800000", 8: "0x7ff0000000000000"}
 
 _COPY = "((GLOBAL_MEM %(word)s *)(target%(n)d + to%(n)d))[i] = word;"
-# It tests the exponent's bits, so no compiler's fast math can fold the test away.
+# This tests the exponent's bits, so no compiler's fast math can fold the test away.
 _MARK = "if ((word & %(exponent)s) == %(exponent)s) *(GLOBAL_MEM ga_int *)(target%(n)d + to%(n)d) = 1;"
 _PARAMETERS = (
     "ga_size size%(n)d, GLOBAL_MEM char *source%(n)d, ga_size from%(n)d, GLOBAL_MEM char *target%(n)d, ga_size to%(n)d"
@@ -38,24 +26,30 @@ _LOOP = """
 _kernels: Dict[Tuple[int, int, str], Any] = {}
 
 
-def is_gpu_array(value: Any) -> bool:
-    return type(value).__name__ == "GpuArray"
-
-
-def are_finite(arrays: List[Any]) -> bool:
-    flags: Dict[int, Any] = {}
+def all_finite(values: Iterable[Any]) -> bool:
+    flags: Dict[int, GpuArray] = {}  # one for each context, which the kernel sets at a NaN or an infinity
     pairs = []
-    for array in arrays:
-        context = array.context.ptr
-        if context not in flags:
-            flags[context] = sys.modules["pygpu"].gpuarray.zeros((1,), "int32", context=array.context)
-        pairs.append((array if array.flags.forc else array.copy(), flags[context]))
+    for value in values:
+        dtype = getattr(value, "dtype", None)
+        if dtype is None or numpy.dtype(dtype).kind not in "fc":
+            continue
+        if is_gpu_array(value):
+            context = value.context.ptr
+            if context not in flags:
+                flags[context] = sys.modules["pygpu"].gpuarray.zeros((1,), "int32", context=value.context)
+            pairs.append((value if value.flags.forc else value.copy(), flags[context]))
+        elif not numpy.isfinite(numpy.asarray(value.data if hasattr(value, "nnz") else value)).all():
+            return False
     _launch(_MARK, pairs)
     return not any(numpy.asarray(flag)[0] for flag in flags.values())
 
 
+def is_gpu_array(value: Any) -> bool:
+    return type(value).__name__ == "GpuArray"
+
+
 def fits(array: Any, spare: Any) -> bool:
-    """Whether `copy` can put the array into `spare`, which is an earlier copy of an array of its type."""
+    """Tell whether `copy` can put the array into `spare`, which is an earlier copy of an array of its type."""
     return (
         is_gpu_array(array)
         and is_gpu_array(spare)
@@ -65,11 +59,11 @@ def fits(array: Any, spare: Any) -> bool:
     )
 
 
-def copy(pairs: List[Tuple[Any, Any]]) -> None:
+def copy(pairs: List[Tuple[GpuArray, GpuArray]]) -> None:
     _launch(_COPY, pairs)
 
 
-def _launch(statement: str, pairs: List[Tuple[Any, Any]]) -> None:
+def _launch(statement: str, pairs: List[Tuple[GpuArray, GpuArray]]) -> None:
     """Run the statement on each element of each pair's source, which is contiguous."""
     groups: Dict[Tuple[int, int, str], List[Tuple[Any, ...]]] = {}
     for source, target in pairs:
@@ -79,8 +73,7 @@ def _launch(statement: str, pairs: List[Tuple[Any, Any]]) -> None:
     for key, slots in groups.items():
         if key not in _kernels:
             _kernels[key] = _build(slots[0][1].context, key[1], statement)
-        empty = (0,) + slots[0][1:]
-        slots += [empty] * (-len(slots) % _ARRAYS_PER_LAUNCH)
+        slots += [(0,) + slots[0][1:]] * (-len(slots) % _ARRAYS_PER_LAUNCH)  # pad the last launch with empty slots
         for start in range(0, len(slots), _ARRAYS_PER_LAUNCH):
             batch = slots[start : start + _ARRAYS_PER_LAUNCH]
             blocks = min(_MOST_BLOCKS, -(-max([slot[0] for slot in batch]) // _THREADS))

@@ -12,7 +12,7 @@ from ..findings import ERROR, Finding, Report
 from ..graph import walk
 from ..machine import cudnn
 from ..settings import Settings
-from ..support import Apply, frames, patches
+from ..support import Apply, FunctionGraph, frames, patches
 from ..support.patches import GPU_OR_MOCK, MOCK, Changes, patch
 
 _INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
@@ -21,7 +21,7 @@ _TYPECODES = dict(zip(_INTEGERS, range(9)), float32=11, float64=12, complex64=14
 _EXPORTS = """GpuAlloc GpuAllocEmpty GpuContiguous GpuEye GpuFromHost GpuJoin GpuReshape GpuSplit HostFromGpu
     host_from_gpu GpuElemwise GpuSubtensor GpuIncSubtensor GpuAdvancedIncSubtensor1"""
 
-_shown = Changes()  # those that show the mock to the program
+_shown = Changes()  # the changes that show the mock to the program
 _has_promised_cudnn = False
 
 
@@ -55,7 +55,7 @@ def array(value: Any, **options: Any) -> GpuArray:
     return numpy.asarray(value).view(GpuArray)
 
 
-def _pygpu() -> Any:
+def _mock_pygpu() -> Any:
     pygpu: Any = types.ModuleType("pygpu")
     pygpu.gpuarray = types.ModuleType("pygpu.gpuarray")
     for module in (pygpu, pygpu.gpuarray):
@@ -76,7 +76,7 @@ def _pygpu() -> Any:
     return pygpu
 
 
-PYGPU = _pygpu()
+_PYGPU = _mock_pygpu()
 
 
 def install(changes: Changes, context_names: List[str], has_cudnn: Callable[[], bool], options: Settings) -> None:
@@ -85,19 +85,56 @@ def install(changes: Changes, context_names: List[str], has_cudnn: Callable[[], 
     extras.emit(GPU_OR_MOCK, options, changes)
 
 
+def is_active() -> bool:
+    return bool(_shown)
+
+
+def assumes_cudnn(options: Settings) -> bool:
+    return is_active() and _has_promised_cudnn if options.cudnn is None else options.cudnn
+
+
+def offer_pygpu(changes: Changes) -> None:
+    changes.set_item(sys.modules, "pygpu", _PYGPU)
+    changes.set_item(sys.modules, "pygpu.gpuarray", _PYGPU.gpuarray)
+
+
+def _follow_settings(options: Settings) -> None:
+    """Show the mock to the program for as long as the process, a test or any block predicts."""
+    global _has_promised_cudnn
+    if bool(options.predict) != is_active():
+        with patches.compile_lock():
+            if not settings.predicts_anywhere() or devices.started():  # asked again, after the wait for the lock
+                _shown.undo()
+            elif not is_active():
+                _has_promised_cudnn = False
+                install(_shown, devices.start_record().context_names, _answer_about_cudnn, options)
+                show_mock_to_program.apply(_shown)
+
+
+extras.listen(extras.SETTINGS_CHANGED, _follow_settings)
+
+
+def _answer_about_cudnn() -> bool:
+    """Tell the program whether it has cuDNN, and record a yes: its graphs are then judged as having cuDNN."""
+    global _has_promised_cudnn
+    is_there = settings.current().cudnn is not False
+    _has_promised_cudnn = _has_promised_cudnn or is_there
+    return is_there
+
+
 @patch("theano.gpuarray theano.tensor.opt:constant_folding", "while a GPU is mocked", MOCK, since="0.9")
 def mock_backend(changes: Changes, backend: Any, folding: Any, context_names: List[str], has_cudnn: Any) -> None:
     """The new backend believes that it has started on a CUDA GPU."""
     for name, module in list(sys.modules.items()):
         if name.startswith("theano.gpuarray.") and module is not None:
-            changes.set(module, "pygpu", PYGPU)
+            changes.set(module, "pygpu", _PYGPU)
             if getattr(module, "gpuarray", None) is not backend:
-                changes.set(module, "gpuarray", PYGPU.gpuarray)
+                changes.set(module, "gpuarray", _PYGPU.gpuarray)
     for name in ("dtype_to_typecode", "dtype_to_ctype"):
-        changes.set(backend.elemwise, name, getattr(PYGPU, name))
+        changes.set(backend.elemwise, name, getattr(_PYGPU, name))
     changes.set(backend, "pygpu_activated", True)
     for context_name in {None} | set(context_names) | set(backend.type.list_contexts()):
-        changes.set_item(backend.type._context_reg, context_name, PYGPU.GpuArray.context)
+        changes.set_item(backend.type._context_reg, context_name, _PYGPU.GpuArray.context)
 
     def dnn_present() -> bool:
         return has_cudnn()
@@ -123,62 +160,25 @@ def show_mock_to_program(changes: Changes, config: Any, backend: Any, maker_clas
         changes.set_flag(config, "device", devices.start_record().predicted_device)
     if backend.pygpu is None:
         offer_pygpu(changes)
-        changes.set(backend, "pygpu", PYGPU)
+        changes.set(backend, "pygpu", _PYGPU)
         for name in _EXPORTS.split():
             home = next(it for it in (backend.basic_ops, backend.elemwise, backend.subtensor) if hasattr(it, name))
             changes.set(backend, name, getattr(home, name))
 
 
-def offer_pygpu(changes: Changes) -> None:
-    changes.set_item(sys.modules, "pygpu", PYGPU)
-    changes.set_item(sys.modules, "pygpu.gpuarray", PYGPU.gpuarray)
-
-
 def _fold_without_gpu(fold: Callable[[Apply], Any], node: Apply) -> Any:
     if not all(hasattr(variable, "data") for variable in node.inputs):
         return False
-    convert = {"GpuFromHost": PYGPU.array, "HostFromGpu": numpy.array}.get(type(node.op).__name__)
+    convert = {"GpuFromHost": _PYGPU.array, "HostFromGpu": numpy.array}.get(type(node.op).__name__)
     if convert:
         return [node.outputs[0].type.Constant(node.outputs[0].type, convert(node.inputs[0].data))]
     return not any(walk.is_gpu_type(each.type) for each in node.inputs + node.outputs) and fold(node)
 
 
-def is_active() -> bool:
-    return bool(_shown)
-
-
-def assumes_cudnn(options: Settings) -> bool:
-    return is_active() and _has_promised_cudnn if options.cudnn is None else options.cudnn
-
-
-def _answer_about_cudnn() -> bool:
-    """A program that asks builds its graphs on the answer, so it is judged by that answer."""
-    global _has_promised_cudnn
-    is_there = settings.current().cudnn is not False
-    _has_promised_cudnn = _has_promised_cudnn or is_there
-    return is_there
-
-
-def _follow_settings(options: Settings) -> None:
-    """Show the mock to the program for as long as the process, a test or any block predicts."""
-    global _has_promised_cudnn
-    if bool(options.predict) != is_active():
-        with patches.compile_lock():
-            if not settings.predicts_anywhere() or devices.started():  # asked again, after the wait for the lock
-                _shown.undo()
-            elif not is_active():
-                _has_promised_cudnn = False
-                install(_shown, devices.start_record().context_names, _answer_about_cudnn, options)
-                show_mock_to_program.apply(_shown)
-
-
-extras.listen(extras.SETTINGS_CHANGED, _follow_settings)
-
-
 class Unlinked:
     """Takes the place of the linker of a predicted graph that holds GPU ops, and refuses each call."""
 
-    def __init__(self, fgraph: Any) -> None:
+    def __init__(self, fgraph: FunctionGraph) -> None:
         on_gpu = [node for node in fgraph.apply_nodes if any(walk.is_gpu_type(each.type) for each in node.outputs)]
         message = "this function's placement was predicted, but it cannot run on the CPU"
         why = "the program builds GPU ops by name: " + ", ".join(sorted({type(node.op).__name__ for node in on_gpu}))

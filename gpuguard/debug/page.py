@@ -5,10 +5,10 @@ from typing import Any, List
 from xml.sax.saxutils import escape
 
 from .. import text
-from ..text import Finding, Report, printable
+from ..text import Report, printable
 
 OPENING = '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>gpuguard run '
-_MOST_PICTURES = 12
+_MOST_PICTURES, _LONGEST_LABEL = 12, 44
 _STYLE = """<style>
 .gpuguard{font:14px/1.45 system-ui,sans-serif;color:#1c1c1c;background:#fff;max-width:62em;padding:.2em 1em .6em}
 .gpuguard h3{margin:.7em 0 .3em;font-size:1.15em}
@@ -22,52 +22,7 @@ _STYLE = """<style>
 .gpuguard .key{padding:.1em .5em;margin-right:.4em;border:1px solid #999;font-size:.9em}
 </style>"""
 _KEY = (("gpu", "on the GPU"), ("cpu", "on the CPU"), ("copy", "copies"), ("bookkeeping", "shapes and scalars"))
-
-
-def _plain(words: str) -> str:
-    return escape(text.printable(words), {'"': "&quot;"})
-
-
-def _prose(words: str) -> str:
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _plain(words))
-
-
-def _table(rows: List[List[str]]) -> str:
-    cells = [
-        "<tr><th>" + _plain(row[0]) + "</th>" + "".join(f"<td>{_prose(cell)}</td>" for cell in row[1:]) + "</tr>"
-        for row in rows
-    ]
-    return "<table>" + "".join(cells) + "</table>" if rows else ""
-
-
-def _drawing(finding: Finding) -> str:
-    try:
-        return _svg(finding._picture) if finding._picture else ""
-    except _NoPicture as reason:
-        return f"<p><small>{_prose(str(reason))}</small></p>"
-
-
-def _body(report: Report) -> str:
-    parts = [f"<h3>{_prose(text.headline(report))}</h3>"]
-    if report.counts:
-        parts.append(
-            "<p>"
-            + "".join(
-                f'<span class="key" style="background:{_COLOURS[place]}">{report.counts[place]} {name}</span>'
-                for place, name in _KEY
-            )
-            + "</p>"
-        )
-    parts.append(_table(text.table(report)))
-    for index, group in enumerate(text.grouped(report.findings)):
-        first = group[0]
-        parts += [
-            f'<section class="{_plain(first.severity)}"><p><b>{_plain(first.severity)}[{_plain(first.rule)}]:</b> '
-            f"{_prose(first.message)}</p>"
-        ]
-        parts += [f"<p><code>{_plain(place)}</code></p>" for place in text.places(group)]
-        parts += [_table(text.details(group)), _drawing(first) if index < _MOST_PICTURES else "", "</section>"]
-    return '<div class="gpuguard">' + "".join(parts) + "</div>"
+_COLOURS = {"gpu": "#cdeccd", "cpu": "#f8c9c4", "copy": "#ffe9a8", "bookkeeping": "#ececec", "input": "#ffffff"}
 
 
 def html_fragment(report: Report) -> str:
@@ -76,27 +31,44 @@ def html_fragment(report: Report) -> str:
 
 def page(command: str, summary: str, reports: List[Report]) -> str:
     return (
-        f"{OPENING}{_plain(command)}</title>"
+        f"{OPENING}{_escaped(command)}</title>"
         f'<meta name="viewport" content="width=device-width">{_STYLE}</head><body>'
-        f'<div class="gpuguard"><h2>gpuguard run {_plain(command)}</h2><p>{_prose(summary)}</p></div>'
+        f'<div class="gpuguard"><h2>gpuguard run {_escaped(command)}</h2><p>{_prose(summary)}</p></div>'
         + "\n".join(_body(report) for report in reports)
         + "</body></html>\n"
     )
 
 
-_COLOURS = {"gpu": "#cdeccd", "cpu": "#f8c9c4", "copy": "#ffe9a8", "bookkeeping": "#ececec", "input": "#ffffff"}
-_LONGEST_LABEL = 44
+def _body(report: Report) -> str:
+    parts = [f"<h3>{_prose(text.headline(report))}</h3>"]
+    if report.counts:
+        key = '<span class="key" style="background:%s">%d %s</span>'
+        parts += ["<p>"] + [key % (_COLOURS[place], report.counts[place], name) for place, name in _KEY] + ["</p>"]
+    parts.append(_table(text.table(report)))
+    for index, group in enumerate(text.grouped(report.findings)):
+        first = group[0]
+        severity, rule, message = _escaped(first.severity), _escaped(first.rule), _prose(first.message)
+        parts.append(f'<section class="{severity}"><p><b>{severity}[{rule}]:</b> {message}</p>')
+        parts += [f"<p><code>{_escaped(place)}</code></p>" for place in text.places(group)]
+        drawing = _drawing(first._picture) if first._picture and index < _MOST_PICTURES else ""
+        parts += [_table(text.details(group)), drawing, "</section>"]
+    return '<div class="gpuguard">' + "".join(parts) + "</div>"
 
 
-class _NoPicture(Exception):
-    pass
+def _table(rows: List[List[str]]) -> str:
+    cells = [
+        "<tr><th>" + _escaped(row[0]) + "</th>" + "".join(f"<td>{_prose(cell)}</td>" for cell in row[1:]) + "</tr>"
+        for row in rows
+    ]
+    return "<table>" + "".join(cells) + "</table>" if rows else ""
 
 
-def _svg(picture: Any) -> str:
+def _drawing(picture: Any) -> str:
+    """Draw the picture as SVG, or say what must be installed for that."""
     try:
         import graphviz
     except ImportError:
-        raise _NoPicture("for pictures, install gpuguard's `pictures` extra")
+        return _hint("for pictures, install gpuguard's `pictures` extra")
     graph = graphviz.Digraph(
         graph_attr={"rankdir": "LR", "bgcolor": "transparent", "ranksep": "0.3"},
         node_attr={"fontname": "Helvetica", "fontsize": "10", "shape": "box", "height": "0.3"},
@@ -114,6 +86,18 @@ def _svg(picture: Any) -> str:
     try:
         drawing = graph.pipe(format="svg")
     except Exception:  # the package is there, but its `dot` program is not, or fails
-        raise _NoPicture("for pictures, install Graphviz's `dot` program")
+        return _hint("for pictures, install Graphviz's `dot` program")
     drawing = drawing if isinstance(drawing, str) else drawing.decode("utf-8")
     return re.sub(r"(?s)<title>.*?</title>|<!--.*?-->", "", drawing[drawing.index("<svg") :])
+
+
+def _hint(words: str) -> str:
+    return f"<p><small>{_prose(words)}</small></p>"
+
+
+def _prose(words: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _escaped(words))
+
+
+def _escaped(words: str) -> str:
+    return escape(printable(words), {'"': "&quot;"})

@@ -11,14 +11,14 @@ from .. import devices, enforcement, extras
 from ..devices import NEW
 from ..findings import Report, unchecked
 
-# A child that is forked while another thread imports a module would hang, so none is left for later.
+# A child that is forked while another thread imports a module would hang, so no import here is lazy.
 from ..graph import advice, names, neighbours, walk  # noqa: F401
 from ..graph.placement import Target
 from ..graph.source_lines import Origin, Source, source_of
 from ..graph.verdicts import Judgement
 from ..graph.walk import CONSTANT, Node, in_order, rebuilt, scalar_nodes
 from ..settings import Settings
-from ..support import Apply, patches
+from ..support import Apply, FunctionGraph, Op, patches
 from ..support.patches import COMPILING, GPU_STARTED, MOCK, Changes, patch
 from . import mock_gpu, replay, shared_indices
 
@@ -26,7 +26,7 @@ _tried_repairs: List[bool] = []
 
 
 class PassFailed(Exception):
-    """Theano logs a failed pass and leaves its op on the CPU, which would read as a fallback."""
+    """Raised for a failed pass. Theano only logs it and leaves the op on the CPU, which would look like a fallback."""
 
 
 class _Captured(Exception):
@@ -48,32 +48,23 @@ def predict_report(origin: Origin, options: Settings) -> Report:
         from ..machine.messages.recogniser import recognise
 
         found = [unchecked(f"`{origin.name}`", error)]
-        for known in recognise(str(error))[:1]:  # Theano's own refusal, and no bug
+        for known in recognise(str(error))[:1]:  # Theano refused the graph, so this is not gpuguard's bug
             found[0].why, found[0].help = f"{known.message}: {known.why}", known.help
         return Report(found, checked=False, predicted=True, function=origin.name, device=device)
 
 
-def _would_run_c(mode: Any) -> bool:
-    theano = sys.modules["theano"]
-    mode = theano.compile.mode.get_mode(mode)
-    if theano.config.cxx or type(mode.linker).__name__ == "PerformLinker":
-        return walk.runs_c(mode.linker)
-    return mode is not theano.compile.mode.FAST_COMPILE  # with no compiler here, every linker looks like Python's
-
-
 def capture_source(args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Source:
-    """What `theano.function(*args, **kwargs)` would compile: inputs with their updates, outputs and mode."""
+    """Return what `theano.function(*args, **kwargs)` would compile: inputs with their updates, outputs and mode."""
 
     class CapturingMode:
         @staticmethod
         def function_maker(inputs: Any, outputs: Any, *rest: Any, **options: Any) -> None:
             raise _Captured(inputs, outputs)
 
-    mode = args[2] if len(args) > 2 else kwargs.get("mode")
     if len(args) > 2:
-        args = args[:2] + (CapturingMode,) + args[3:]
+        mode, args = args[2], args[:2] + (CapturingMode,) + args[3:]
     else:
-        kwargs = dict(kwargs, mode=CapturingMode)
+        mode, kwargs = kwargs.get("mode"), dict(kwargs, mode=CapturingMode)
     try:
         theano.function(*args, **dict(kwargs, profile=False))
     except _Captured as captured:
@@ -108,18 +99,25 @@ def _place(source: Source, has_cudnn: bool, options: Settings) -> Tuple[List[Nod
         return nodes, devices.has_gpu_passes(source.mode)
 
 
-def _optimised(inputs: List[Any], outputs: List[Any], mode: Any) -> Any:
+def _would_run_c(mode: Any) -> bool:
+    mode = theano.compile.mode.get_mode(mode)
+    if theano.config.cxx or type(mode.linker).__name__ == "PerformLinker":
+        return walk.runs_c(mode.linker)
+    return mode is not theano.compile.mode.FAST_COMPILE  # with no compiler here, every linker looks like Python's
+
+
+def _optimised(inputs: List[Any], outputs: List[Any], mode: Any) -> FunctionGraph:
     unlinked = theano.Mode(linker="py", optimizer=theano.compile.mode.get_mode(mode).optimizer)
     return theano.FunctionMaker(inputs, outputs, unlinked, accept_inplace=True, on_unused_input="ignore").fgraph
 
 
-def _inner_graph(op: Any) -> Any:
+def _inner_graph(op: Op) -> Optional[FunctionGraph]:
     source = walk.inner_source(op)
     return source and _optimised([theano.In(variable) for variable in source[0]], source[1], source[2])
 
 
 def _with_parameters_on_gpu(inputs: List[Any], outputs: List[Any]) -> Tuple[List[Any], List[Any]]:
-    """The graph as the program would have built it, had `theano.shared` put its arrays on the GPU."""
+    """Rebuild the graph as it would be if `theano.shared` had put its arrays on the GPU."""
     backend = theano.gpuarray
     on_gpu, replaced = {}, {spec.variable: spec.variable for spec in inputs}  # an input may be an intermediate variable
     for spec in inputs:
@@ -132,17 +130,13 @@ def _with_parameters_on_gpu(inputs: List[Any], outputs: List[Any]) -> Tuple[List
     replaced = rebuilt(results, replaced)
 
     def moved(spec: Any) -> Any:
-        update: Optional[Any] = replaced.get(spec.update, spec.update)
+        variable, update = on_gpu.get(spec.variable, spec.variable), replaced.get(spec.update, spec.update)
         if spec.variable in on_gpu and update is not None:
             update = backend.basic_ops.GpuFromHost(None)(update)
-        return theano.In(
-            on_gpu.get(spec.variable, spec.variable), update=update, mutable=spec.mutable, borrow=spec.borrow
-        )
+        return theano.In(variable, update=update, mutable=spec.mutable, borrow=spec.borrow)
 
-    return (
-        [moved(spec) for spec in inputs],
-        [theano.Out(replaced.get(spec.variable, spec.variable), spec.borrow) for spec in outputs],
-    )
+    new_outputs = [theano.Out(replaced.get(spec.variable, spec.variable), spec.borrow) for spec in outputs]
+    return [moved(spec) for spec in inputs], new_outputs
 
 
 def _try_repairs_once(options: Settings) -> None:
@@ -191,7 +185,7 @@ def _without_foldable(nodes: List[Node]) -> List[Node]:
     return kept
 
 
-def _runs_users_code(op: Any) -> bool:
+def _runs_users_code(op: Op) -> bool:
     inner = walk.inner_source(op)
     parts = [node.op for node in (in_order(inner[1]) if inner else scalar_nodes(op))]
     parts += [op.scalar_op] if hasattr(op, "scalar_op") else []

@@ -2,12 +2,13 @@
 
 import contextlib
 import copy
+import functools
 import sys
 from typing import Any, Callable, Iterator, List, Tuple
 
 from ..devices import is_tagged
 from ..graph import walk
-from ..support import patches
+from ..support import Apply, Function, patches
 from ..support.patches import MOCK, Changes, patch
 from . import gpu_arrays
 
@@ -20,7 +21,7 @@ _OLD += [("gpu_scanOp_make_inplace", "fast_run")]
 
 
 class Watched:
-    """In place of a function's virtual machine, `fn.fn`. The function itself stays Theano's own."""
+    """Wraps a function's virtual machine, `function.fn`, so that the function itself stays Theano's own."""
 
     def __init__(self, machine: Any, call: Callable[..., Any]) -> None:
         vars(self).update(machine=machine, call=call, is_blameless=False)
@@ -42,8 +43,8 @@ def unwatched(machine: Any) -> Any:
     return unwatched(machine.machine) if isinstance(machine, Watched) else machine
 
 
-def snapshot(function: Any) -> Snapshot:
-    """Copies of the inputs that a call may change. Copies of GPU arrays stay on the GPU."""
+def snapshot(function: Function) -> Snapshot:
+    """Copy the inputs that a call may change. Copies of GPU arrays stay on the GPU."""
     return [
         (container.storage, duplicate(container.storage[0]))
         for spec, container in zip(function.maker.inputs, function.input_storage)
@@ -74,7 +75,7 @@ def duplicate(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def node_by_node(function: Any, around: Callable[[Any, Any], Any]) -> Iterator[List[Any]]:
+def node_by_node(function: Function, around: Callable[[Apply, Any], Any]) -> Iterator[List[Any]]:
     """In the block, every node runs as `around(node, thunk)`, in inner functions too. Yields the virtual machines."""
     machines: List[Any] = []
     with Changes() as changes:
@@ -83,7 +84,7 @@ def node_by_node(function: Any, around: Callable[[Any, Any], Any]) -> Iterator[L
         yield machines
 
 
-def _instrument(function: Any, around: Callable[[Any, Any], Any], changes: Changes, machines: List[Any]) -> None:
+def _instrument(function: Function, around: Callable[[Apply, Any], Any], changes: Changes, machines: List[Any]) -> None:
     theano, fgraph = sys.modules["theano"], function.maker.fgraph
     # A callback selects the machine that is written in Python, whose thunks can be wrapped.
     linker = theano.gof.vm.VM_Linker(use_cloop=False, callback=lambda **unused: None).accept(fgraph)
@@ -91,23 +92,14 @@ def _instrument(function: Any, around: Callable[[Any, Any], Any], changes: Chang
         input_storage=[each.storage for each in function.input_storage],
         output_storage=[each.storage for each in function.output_storage],
     )[0]
-    machine.thunks[:] = [_Thunk(node, thunk, around) for node, thunk in zip(machine.nodes, machine.thunks)]
+    for index, thunk in enumerate(machine.thunks):
+        machine.thunks[index] = functools.partial(around, machine.nodes[index], thunk)
+        vars(machine.thunks[index]).update(vars(thunk), lazy=thunk.lazy)
     machines.append(machine)
     changes.set(function, "fn", machine)
     for inner in {walk.inner_function(node.op) for node in machine.nodes} - {None}:
         if inner.fn not in machines:
             _instrument(inner, around, changes, machines)
-
-
-class _Thunk:
-    def __init__(self, node: Any, thunk: Any, around: Callable[[Any, Any], Any]) -> None:
-        self._node, self._thunk, self._around = node, thunk, around
-
-    def __call__(self) -> Any:
-        return self._around(self._node, self._thunk)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._thunk, name)
 
 
 @patch("theano.compile:optdb", "during a prediction, and a NaN's replay on the CPU", MOCK)

@@ -15,7 +15,7 @@ from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from .. import progress
 from ..graph import walk
-from ..support import files, patches
+from ..support import Apply, FunctionGraph, Op, Tensor, files, patches
 from ..support.files import text_of
 from ..support.patches import SLOWNESS, THEANO_IMPORTED, Changes, patch
 from ..support.python2 import utf8
@@ -24,10 +24,14 @@ __tracebackhide__ = True  # pytest shows the user's frames, not these
 
 _BYTES_FOR_A_COMPILER = 400 << 20
 _LINK_NODE_BY_NODE = ("VM_Linker", "OpWiseCLinker")
+# These ops only move or cast values, or read a shape, so NumPy's result is the same as C's.
+_EXACT_OPS = """Alloc DimShuffle Join MakeVector Rebroadcast Reshape ScalarFromTensor Shape Shape_i Subtensor Cast
+    GpuDimShuffle GpuFromHost HostFromGpu""".split()
+_builds: List["_Build"] = []
 
 
 class _Intercepted(BaseException):
-    """Carries what was asked for out through Theano's `except Exception`."""
+    """Carries an intercepted call's arguments out past Theano's `except Exception`."""
 
 
 class _Build:
@@ -35,8 +39,8 @@ class _Build:
 
     def __init__(self) -> None:
         self.owner = os.getpid(), threading.current_thread()
-        self.maker: Any = None  # the innermost that is being linked
-        self.loops: Dict[int, Any] = {}  # by a scan's `id`: what links its optimised body, until that is under way
+        self.maker: Any = None  # the innermost `FunctionMaker` that is being linked
+        self.loops: Dict[int, Any] = {}  # a scan's `id` -> the call that links its optimised body, or None once used
         self.jobs: Any = None
         self.awaited_loop: Any = None
         self.awaits_command = False
@@ -52,7 +56,7 @@ class _Build:
         if self.jobs is not None:
             self.jobs.close()
 
-    def _plan_graph(self, fgraph: Any) -> None:
+    def _plan_graph(self, fgraph: FunctionGraph) -> None:
         storage = {each: [getattr(each, "data", None)] for each in fgraph.variables}
         computed = {each: [each.owner is None] for each in storage}
         # Scans come last, so that their bodies are optimised while g++ works.
@@ -68,16 +72,16 @@ class _Build:
     def _attempt(self, plan: Callable[..., None], *arguments: Any) -> None:
         try:
             plan(*arguments)
-        except Exception:  # it has no C code, or Theano will meet the same fault and tell of it
+        except Exception:  # the op has no C code, or Theano will meet the same fault and report it
             pass
 
-    def _plan_loop(self, node: Any, storage: Dict[Any, Any], computed: Dict[Any, Any]) -> None:
+    def _plan_loop(self, node: Apply, storage: Dict[Tensor, Any], computed: Dict[Tensor, Any]) -> None:
         if id(node.op) not in self.loops and not walk.inner_function(node.op):
             make_thunk = functools.partial(node.op.make_thunk, node, storage, computed, [])
             maker, self.loops[id(node.op)] = self._intercept("awaited_loop", node.op, make_thunk)
             self.plan(maker)
 
-    def _plan_module(self, node: Any, storage: Dict[Any, Any], computed: Dict[Any, Any]) -> None:
+    def _plan_module(self, node: Apply, storage: Dict[Tensor, Any], computed: Dict[Tensor, Any]) -> None:
         gof = sys.modules["theano.gof"]
         node.op.prepare_node(node, storage, computed, "c")
         linker = gof.CLinker().accept(gof.FunctionGraph(node.inputs, node.outputs), [])
@@ -88,34 +92,31 @@ class _Build:
             self._plan_call(functools.partial(linker.c_compiler().compile_str, name, source, folder, *options))
 
     def _plan_call(self, call: Callable[[], Any]) -> None:
-        """Stop it as it would run g++, and run that as a job."""
+        """Interrupt the call just before it runs g++, and start that command as a job."""
         command = self._intercept("awaits_command", True, call)
-        if command and _moved(command, "") not in self._started_jobs():
+        if command and _in_folder(command, "") not in self._started_jobs():
             folder = self.jobs.next_folder()
             shutil.copy(os.path.join(os.path.dirname(_output(command)), "mod.cpp"), folder)
-            words = list(_moved(command, folder))
-            words.remove("-g")  # Theano's own, which would describe a source file in this passing folder
-            self.jobs.add(_moved(command, ""), words)
+            words = list(_in_folder(command, folder))
+            words.remove("-g")  # the debug information would point at a source file in this temporary folder
+            self.jobs.add(_in_folder(command, ""), words)
 
     def _started_jobs(self) -> Any:
-        from . import jobs
-        from .jobs import Jobs
+        from .jobs import Jobs, parallel_jobs
 
         if self.jobs is None:
-            self.jobs = Jobs(jobs.parallel_jobs(_BYTES_FOR_A_COMPILER))
+            self.jobs = Jobs(parallel_jobs(_BYTES_FOR_A_COMPILER))
             progress.show_jobs(lambda: (self.jobs.ended(), len(self.jobs)))
         return self.jobs
 
     def _intercept(self, name: str, value: Any, call: Callable[[], Any]) -> Any:
+        """Make the call with the attribute `name` set, and return what a wrapper below intercepts, if anything."""
         with Changes() as changes:
             changes.set(self, name, value)
             try:
                 call()
             except _Intercepted as intercepted:
                 return intercepted.args[0]
-
-
-_builds: List[_Build] = []
 
 
 @patch(
@@ -126,17 +127,13 @@ def build_in_parallel(changes: Changes, maker: Any, scan: Any, cmodule: Any) -> 
     if os.name == "posix" and files.which("xargs"):
         changes.wrap(maker, "create", _link)
         changes.wrap(scan, "make_thunk", _link_loop)
-        changes.wrap(cmodule.ModuleCache, "module_from_key", _plan_at_a_miss)
+        changes.wrap(cmodule.ModuleCache, "module_from_key", _plan_on_cache_miss)
         changes.wrap(cmodule, "output_subprocess_Popen", _run_compiler)
-
-
-def _current() -> Optional[_Build]:
-    return next((each for each in _builds[-1:] if each.owner == (os.getpid(), threading.current_thread())), None)
 
 
 def _link(link: Callable[..., Any], maker: Any, *args: Any, **kwargs: Any) -> Any:
     with patches.compile_lock(), Changes() as changes:
-        build = _current()
+        build = _current_build()
         if build is None:
             build = _Build()
             _builds.append(build)
@@ -148,8 +145,8 @@ def _link(link: Callable[..., Any], maker: Any, *args: Any, **kwargs: Any) -> An
         return link(maker, *args, **kwargs)
 
 
-def _link_loop(make_thunk: Callable[..., Any], op: Any, *args: Any, **kwargs: Any) -> Any:
-    build = _current()
+def _link_loop(make_thunk: Callable[..., Any], op: Op, *args: Any, **kwargs: Any) -> Any:
+    build = _current_build()
     if build:
         link, build.loops[id(op)] = build.loops.get(id(op)), None
         if link:
@@ -157,14 +154,29 @@ def _link_loop(make_thunk: Callable[..., Any], op: Any, *args: Any, **kwargs: An
     return make_thunk(op, *args, **kwargs)
 
 
-def _plan_at_a_miss(load: Callable[..., Any], cache: Any, key: Any, lnk: Any = None, **options: Any) -> Any:
-    build = _current()
+def _plan_on_cache_miss(load: Callable[..., Any], cache: Any, key: Any, lnk: Any = None, **options: Any) -> Any:
+    build = _current_build()
     if build and build.jobs is None and not _is_cached(key, lnk):
         cache.refresh(cleanup=False)  # another process may have built it, or its op was not yet imported
     if build and not _is_cached(key, lnk):
-        # Not the outer functions too: one of their ops may be half-way through making its cuDNN handle.
+        # The outer functions are left out, since one of their ops may be half-way through making its cuDNN handle.
         build.plan(build.maker)
     return load(cache, key, lnk, **options)
+
+
+def _run_compiler(run: Callable[..., Any], command: List[str], **options: Any) -> Any:
+    build = _current_build()
+    if build and build.awaits_command and "-shared" in command:
+        raise _Intercepted(command)
+    folder = build and build.jobs and "-shared" in command and build.jobs.wait_for(_in_folder(command, ""))
+    if not folder:
+        return run(command, **options)
+    shutil.copy(os.path.join(folder, os.path.basename(_output(command))), _output(command))
+    return b"", utf8(text_of(os.path.join(folder, "stderr"))), 0
+
+
+def _current_build() -> Optional[_Build]:
+    return next((each for each in _builds[-1:] if each.owner == (os.getpid(), threading.current_thread())), None)
 
 
 def _is_cached(key: Any, linker: Any) -> bool:
@@ -174,62 +186,48 @@ def _is_cached(key: Any, linker: Any) -> bool:
     return cmodule.get_module_hash(linker.get_src_code(), key) in cache.module_hash_to_key_data
 
 
-def _run_compiler(run: Callable[..., Any], command: List[str], **options: Any) -> Any:
-    build = _current()
-    if build and build.awaits_command and "-shared" in command:
-        raise _Intercepted(command)
-    folder = build and build.jobs and "-shared" in command and build.jobs.wait_for(_moved(command, ""))
-    if not folder:
-        return run(command, **options)
-    shutil.copy(os.path.join(folder, os.path.basename(_output(command))), _output(command))
-    return b"", utf8(text_of(os.path.join(folder, "stderr"))), 0
-
-
 def _output(command: List[str]) -> str:
     return command[command.index("-o") + 1]
 
 
-def _moved(command: List[str], folder: str) -> Tuple[str, ...]:
-    """With no folder it names the job, since the file that it builds is named by a hash of the source."""
+def _in_folder(command: List[str], folder: str) -> Tuple[str, ...]:
+    """Point the command at another folder. With an empty one it names the job, as the output's name is a hash."""
     return tuple(word.replace(os.path.dirname(_output(command)), folder) for word in command)
-
-
-# They only move or cast values, or read a shape.
-_EXACT = ["Alloc", "DimShuffle", "Join", "MakeVector", "Rebroadcast", "Reshape", "ScalarFromTensor", "Shape", "Shape_i"]
-_EXACT += ["Subtensor", "Cast", "GpuDimShuffle", "GpuFromHost", "HostFromGpu"]
 
 
 @patch("theano:Op", THEANO_IMPORTED, SLOWNESS, since="1.0")
 def fold_in_python(changes: Changes, op_class: Any) -> None:
     """Constants that are only moved or measured are folded by NumPy. Theano builds a C module for each."""
-    changes.set(op_class, "python_constant_folding", lambda op, node: type(op).__name__ in _EXACT and _is_theanos(op))
+    changes.set(
+        op_class, "python_constant_folding", lambda op, node: type(op).__name__ in _EXACT_OPS and _is_theanos(op)
+    )
 
 
 @patch("theano.gof:COp,CLinker", THEANO_IMPORTED, SLOWNESS, since="1.0")
 def keep_modules(changes: Changes, op_class: Any, linker_class: Any) -> None:
     """Modules that Theano would build anew in each run are kept. Their keys in the cache are faulty."""
     # Another package's op is left alone: it may have worked only because it was always rebuilt.
-    changes.wrap(op_class, "c_code_cache_version", _by_digest)
-    changes.wrap(linker_class, "cmodule_key", _despite_no_properties)
+    changes.wrap(op_class, "c_code_cache_version", _version_by_digest)
+    changes.wrap(linker_class, "cmodule_key", _key_ignoring_empty_props)
 
 
-def _is_theanos(op: Any) -> bool:
-    return type(op).__module__.startswith("theano.")
-
-
-def _by_digest(version_of: Callable[[Any], Any], op: Any) -> Any:
-    """Theano takes `hash` of the op's C files, which on Python 3 differs in each process."""
+def _version_by_digest(version_of: Callable[[Any], Any], op: Op) -> Any:
+    """Version an op by a digest of its C files. Theano uses `hash`, which on Python 3 differs in each process."""
     version = version_of(op)
     if not _is_theanos(op):
         return version
     return (hashlib.sha256(b"\0".join(map(utf8, op.func_codes))).hexdigest(),) + version[1:]
 
 
-def _despite_no_properties(key_of: Callable[[Any], Any], linker: Any) -> Any:
-    """Theano adds `__props__` to the versions, and then reads an empty one as "do not cache"."""
+def _key_ignoring_empty_props(key_of: Callable[[Any], Any], linker: Any) -> Any:
+    """Rebuild a key without `__props__`. Theano adds them to the versions, and reads empty ones as "do not cache"."""
     key = key_of(linker)
     if not key or key[0] or not all(_is_theanos(node.op) for node in linker.node_order):
         return key
     versions = [node.op.c_code_cache_version_apply(node) for node in linker.node_order]
     versions += [each.type.c_code_cache_version() for node in linker.node_order for each in node.inputs + node.outputs]
     return (tuple(versions), key[1]) if all(versions) else key
+
+
+def _is_theanos(op: Op) -> bool:
+    return type(op).__module__.startswith("theano.")

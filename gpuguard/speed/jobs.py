@@ -13,7 +13,8 @@ from typing import Any, Dict, Iterator, List, Optional
 from ..support.files import text_of
 from ..support.python2 import shell_quote, utf8
 
-# One process of ours, however large, forks once. `cat` ends when that process does, and `kill 0` ends the group.
+# A shell runs the jobs, so that this process, however large, forks only once. When this process dies, even of SIGKILL,
+# `cat` sees the end of its input, and `kill 0` ends the jobs.
 _RUNNER = """
 trap 'rm -rf "$TMPDIR"' TERM
 { cat; kill 0; } | { xargs -n 1 -P "$0" sh -c '. "$TMPDIR/$0/job"'; kill 0; }
@@ -21,7 +22,7 @@ trap 'rm -rf "$TMPDIR"' TERM
 
 
 class Jobs:
-    """Each job has a folder of its own, which lasts until `close`."""
+    """A pool of commands. Each job has a folder of its own, which lasts until `close`."""
 
     def __init__(self, at_once: int) -> None:
         self.folder = tempfile.mkdtemp(prefix="gpuguard-jobs-")
@@ -62,7 +63,7 @@ class Jobs:
         return sum(os.path.exists(self._path(number, "ended")) for number in range(len(self)))
 
     def wait_for(self, name: Any) -> Optional[str]:
-        """The job's folder, which holds its `stderr`, if it succeeded."""
+        """Wait for the job to end. If it succeeded, return its folder, which holds its `stderr`."""
         number = self._numbers.get(name)
         if number is None:
             return None
@@ -86,18 +87,18 @@ class Jobs:
 
 
 def parallel_jobs(bytes_each: int, root: str = "/") -> int:
-    """How many jobs of this size can run at once. `root` holds `proc` and `sys`."""
+    """Return how many jobs of this size can run at once. `root` holds `proc` and `sys`."""
     limits = [_cores(root)]
     limits += [int(kib) * 1024 // bytes_each for kib in _field(root, "proc/meminfo", "MemAvailable:")]
-    for group in _groups(root):
-        quota = _numbers(group, "cpu.max") or _numbers(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    for group in _cgroups(root):
+        quota = _number_pair(group, "cpu.max") or _number_pair(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if quota:
             limits.append(int(math.ceil(float(quota[0]) / quota[1])))
         for files, cache in (
             (("memory.max", "memory.current"), "inactive_file"),
             (("memory.limit_in_bytes", "memory.usage_in_bytes"), "total_inactive_file"),
         ):
-            memory = _numbers(group, *files)
+            memory = _number_pair(group, *files)
             if memory:
                 reclaimable = sum(map(int, _field(group, "memory.stat", cache)))
                 limits.append((memory[0] - memory[1] + reclaimable) // bytes_each)
@@ -111,8 +112,8 @@ def _cores(root: str) -> int:
     return bin(int(masks[0].replace(",", ""), 16)).count("1") if masks else os.sysconf("SC_NPROCESSORS_ONLN")
 
 
-def _groups(root: str) -> Iterator[str]:
-    """The folder of each group, of version 1 or 2, and of those above it, whose limits hold too."""
+def _cgroups(root: str) -> Iterator[str]:
+    """Yield the folders of this process's cgroups (version 1 or 2) and of their parents, whose limits hold too."""
     for controllers, path in re.findall(r"(?m)^\d+:([^:]*):/(.*)", text_of(os.path.join(root, "proc/self/cgroup"))):
         parts = path.split("/")
         for depth in range(len(parts) + 1):
@@ -123,7 +124,7 @@ def _field(folder: str, file: str, name: str) -> List[str]:
     return re.findall(r"(?m)^" + name + r"\s+(\S+)", text_of(os.path.join(folder, file)))
 
 
-def _numbers(folder: str, *files: str) -> List[int]:
-    """The two that these files hold, or none: "max" and -1 mean no limit."""
+def _number_pair(folder: str, *files: str) -> List[int]:
+    """Read two numbers from these files. Return none for "max" or -1, which mean no limit."""
     words = [word for file in files for word in text_of(os.path.join(folder, file)).split()]
     return [int(word) for word in words] if len(words) == 2 and all(word.isdigit() for word in words) else []

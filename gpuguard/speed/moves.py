@@ -11,12 +11,12 @@ from theano.gpuarray import basic_ops, dnn, get_context
 from ..devices import NEW
 from ..graph import source_lines, walk
 from ..graph.placement import BOOKKEEPING, Placement
-from ..support import Apply
+from ..support import Apply, FunctionGraph, Op, Tensor
 from ..support.patches import COMPILING, MOVE, Changes, patch
 from . import arithmetic, draws, indexing  # noqa: F401 (they declare the moves)
 from .formulas import DIGITS, MOVES
 
-# A mode turns the moves off by excluding their tag, or the name of their pass. No repair bears either.
+# A mode turns the moves off by excluding their tag, or the name of their pass. No repair has that tag or name.
 _TAG, _NAME = "gpuguard", "move_to_gpu"
 _KINDS = {kind for row in MOVES for kind in row[0]}
 
@@ -26,11 +26,45 @@ class _Gpu(NamedTuple):
     opencl: bool
 
 
+@patch("theano:config theano.gpuarray.opt:gpu_seqopt theano.compile:optdb", COMPILING, MOVE, since="1.0")
+def add_moves(changes: Changes, config: Any, gpu_passes: Any, all_passes: Any) -> None:
+    """Under `move=True`, ops that Theano leaves on the CPU are rewritten with ops that it has for the GPU."""
+    once = functools.partial(theano.tensor.opt.in2out, ignore_newtrees=True)
+    changes.set_flag(config, "warn_float64", "ignore")  # formulas may use float64; the program's was checked earlier
+    changes.add_pass(gpu_passes, "give_ops_their_own_bodies", OwnBodies(), -1)
+    changes.add_pass(gpu_passes, _NAME, _Moves(), -0.75, _TAG)  # last before Theano's own
+    changes.add_pass(gpu_passes, "local_measure_on_gpu", once(local_measure_on_gpu), 10, _TAG)  # after them
+    changes.add_pass(all_passes, "local_keep_lengths", once(local_keep_lengths), 99)  # after the in-place passes
+
+
+def can_move(node: Apply, gpu: Any) -> bool:
+    return replacements(node, gpu) is not None
+
+
+def replacements(node: Apply, gpu: Any) -> Optional[List[Tensor]]:
+    """Build what replaces the node's outputs, if a move fits. `gpu` has the flags `cudnn` and `opencl`."""
+    if any(getattr(each.type, "dtype", "") in T.complex_dtypes for each in node.inputs):
+        return None
+    for kinds, conditions, formula in MOVES:
+        if walk.kind_of(node.op) in kinds and all(holds(node, gpu) for holds in conditions):
+            with theano.change_flags(compute_test_value="off", warn_float64="ignore"):
+                new = formula(node)
+                if new:
+                    return [_as_type_of(old, each) for old, each in zip(node.outputs, new)]
+    return None
+
+
+def _as_type_of(old: Tensor, new: Tensor) -> Tensor:
+    if getattr(old, "broadcastable", None) != getattr(new, "broadcastable", None):
+        new = T.patternbroadcast(new, old.broadcastable)
+    return new
+
+
 class _Moves(theano.gof.Optimizer):
-    def add_requirements(self, fgraph: Any) -> None:
+    def add_requirements(self, fgraph: FunctionGraph) -> None:
         fgraph.attach_feature(theano.gof.toolbox.ReplaceValidate())
 
-    def apply(self, fgraph: Any) -> None:
+    def apply(self, fgraph: FunctionGraph) -> None:
         with walk.without_collections():
             places = Placement(walk.walk(fgraph, lambda op: None), NEW).place
         moved = []
@@ -41,35 +75,8 @@ class _Moves(theano.gof.Optimizer):
         fgraph.moved_ops = moved  # plain data, since a pickle holds it
 
 
-@patch("theano:config theano.gpuarray.opt:gpu_seqopt theano.compile:optdb", COMPILING, MOVE, since="1.0")
-def add_moves(changes: Changes, config: Any, gpu_passes: Any, all_passes: Any) -> None:
-    """Under `move=True`, ops that Theano leaves on the CPU are rewritten with ops that it has for the GPU."""
-    once = functools.partial(theano.tensor.opt.in2out, ignore_newtrees=True)
-    changes.set_flag(config, "warn_float64", "ignore")  # some formulas use it; the program's own was seen earlier
-    changes.add_pass(gpu_passes, "give_ops_their_own_bodies", OwnBodies(), -1)
-    changes.add_pass(gpu_passes, _NAME, _Moves(), -0.75, _TAG)  # last before Theano's own
-    changes.add_pass(gpu_passes, "local_measure_on_gpu", once(local_measure_on_gpu), 10, _TAG)  # after them
-    changes.add_pass(all_passes, "local_keep_lengths", once(local_keep_lengths), 99)  # after the in-place passes
-
-
-@theano.gof.local_optimizer([theano.compile.Shape_i])
-def local_measure_on_gpu(node: Any) -> Any:
-    """This late, Theano would copy an array to the host to read its length."""
-    copy = isinstance(node.op, theano.compile.Shape_i) and node.inputs[0].owner
-    return copy and isinstance(copy.op, basic_ops.HostFromGpu) and [node.op(copy.inputs[0])]
-
-
-@theano.gof.local_optimizer([theano.tensor.Elemwise])
-def local_keep_lengths(node: Any) -> Any:
-    """No sum on a length is made in place. A copy of the function by plain Theano would make it too early."""
-    is_in_place = type(node.op) is theano.tensor.Elemwise and node.op.inplace_pattern and not node.outputs[0].ndim
-    if not is_in_place or not getattr(node.fgraph, "moved_ops", None):
-        return None
-    return theano.tensor.Elemwise(node.op.scalar_op)(*node.inputs, return_list=True)
-
-
-def _move(fgraph: Any, node: Any) -> bool:
-    """Then those of the new nodes that need a move of their own."""
+def _move(fgraph: FunctionGraph, node: Apply) -> bool:
+    """Apply a move to the node, and then to each new node that needs one. Return whether a move fitted."""
     kind = walk.kind_of(node.op)
     if kind not in _KINDS or node not in fgraph.apply_nodes:
         return False
@@ -79,8 +86,8 @@ def _move(fgraph: Any, node: Any) -> bool:
     if new is None:
         return False
 
-    def through_gpu(variable: Any, like: Any) -> Any:
-        """Theano moves whatever reads a copy from the GPU, and whatever feeds a copy to it."""
+    def through_gpu(variable: Tensor, like: Tensor) -> Tensor:
+        """Copy the variable to the GPU and back. Theano then moves the ops on both sides of the copies."""
         is_array = isinstance(variable.type, theano.tensor.TensorType)
         return like.type.filter_variable(basic_ops.as_gpuarray_variable(variable, context) if is_array else variable)
 
@@ -96,6 +103,22 @@ def _move(fgraph: Any, node: Any) -> bool:
     return True
 
 
+@theano.gof.local_optimizer([theano.compile.Shape_i])
+def local_measure_on_gpu(node: Apply) -> Any:
+    """Read an array's length on the GPU. At this late stage Theano would copy the array to the host for it."""
+    source = isinstance(node.op, theano.compile.Shape_i) and node.inputs[0].owner
+    return source and isinstance(source.op, basic_ops.HostFromGpu) and [node.op(source.inputs[0])]
+
+
+@theano.gof.local_optimizer([theano.tensor.Elemwise])
+def local_keep_lengths(node: Apply) -> Any:
+    """Undo in-place arithmetic on lengths. If plain Theano copied the function, it would overwrite them too early."""
+    is_in_place = type(node.op) is theano.tensor.Elemwise and node.op.inplace_pattern and not node.outputs[0].ndim
+    if not is_in_place or not getattr(node.fgraph, "moved_ops", None):
+        return None
+    return theano.tensor.Elemwise(node.op.scalar_op)(*node.inputs, return_list=True)
+
+
 class OwnBodies(theano.gof.DB):
     """Keeps the moves out of the scans and `OpFromGraph`s of a function that excludes them.
 
@@ -108,23 +131,22 @@ class OwnBodies(theano.gof.DB):
 
 
 class _Unshare(theano.gof.Optimizer):
-    """Gives each such node a copy of its op, whose body is yet to be compiled."""
+    """Gives each scan and `OpFromGraph` node a copy of its op, whose body is yet to be compiled."""
 
     def __init__(self, excludes_moves: bool) -> None:
         super(_Unshare, self).__init__()
         self._excludes_moves = excludes_moves
 
-    def apply(self, fgraph: Any) -> None:
-        """The nodes are this function's own. A new node would be merged back, as equality ignores a scan's mode."""
+    def apply(self, fgraph: FunctionGraph) -> None:
+        # Nodes are changed in place. A new node would be merged back, as equality ignores a scan's mode.
         nodes = [node for node in fgraph.apply_nodes if walk.inner_source(node.op)]
-        ops = {id(node.op): node.op for node in nodes}
-        copies = {key: self._copy(op) for key, op in ops.items()}
+        copies = {id(node.op): self._copy(node.op) for node in nodes}  # nodes that share an op share its copy
         for node in nodes:
             node.op = copies[id(node.op)]
 
-    def _copy(self, op: Any) -> Any:
+    def _copy(self, op: Op) -> Op:
         op = copy.copy(op)
-        vars(op).pop("fn", None)
+        op.__dict__.pop("fn", None)
         if self._excludes_moves and walk.is_loop(op):
             op.mode, op.mode_instance = _without_moves(op.mode), _without_moves(op.mode_instance)
             op.info = dict(op.info, mode=op.mode)  # Theano's later passes build their scans from this
@@ -136,26 +158,3 @@ class _Unshare(theano.gof.Optimizer):
 def _without_moves(mode: Any) -> Any:
     mode = theano.compile.mode.get_mode(mode)
     return mode.excluding(_TAG) if isinstance(mode._optimizer, theano.gof.Query) else mode
-
-
-def can_move(node: Apply, gpu: Any) -> bool:
-    return replacements(node, gpu) is not None
-
-
-def replacements(node: Apply, gpu: Any) -> Optional[List[Any]]:
-    """Build what replaces the node's outputs, if a move fits. `gpu` tells of `cudnn` and `opencl`."""
-    if any(getattr(each.type, "dtype", "") in T.complex_dtypes for each in node.inputs):
-        return None
-    for kinds, conditions, formula in MOVES:
-        if walk.kind_of(node.op) in kinds and all(holds(node, gpu) for holds in conditions):
-            with theano.change_flags(compute_test_value="off", warn_float64="ignore"):
-                new = formula(node)
-                if new:
-                    return [_as_type_of(old, each) for old, each in zip(node.outputs, new)]
-    return None
-
-
-def _as_type_of(old: Any, new: Any) -> Any:
-    if getattr(old, "broadcastable", None) != getattr(new, "broadcastable", None):
-        new = T.patternbroadcast(new, old.broadcastable)
-    return new
