@@ -119,8 +119,8 @@ class GpuGuard:
         if failure:
             self._failures.append(f"{failure}: {report}")
 
-    def _hear(self, workers: Any) -> None:
-        for report, raised in workers.news():
+    def _collect(self, workers: Any) -> None:
+        for report, raised in workers.new_reports():
             self._take(report, "gpuguard, in a process that the test started" if raised else None)
 
     @property
@@ -186,7 +186,7 @@ def gpu_guard(request: Any) -> Iterator[GpuGuard]:
         try:
             with _layer(settings, layer), config._gpuguard_workers.guarded():
                 yield
-                guard._hear(config._gpuguard_workers)
+                guard._collect(config._gpuguard_workers)
         finally:
             enforcement.observers.remove(guard._observe)
             config._gpuguard_workers.share_settings()  # those between tests
@@ -201,10 +201,10 @@ def gpu_guard(request: Any) -> Iterator[GpuGuard]:
 class _NoWorkers:
     """Without gpuguard's `cli` extra, the processes that a test starts are not guarded."""
 
-    def news(self) -> List[Any]:
+    def new_reports(self) -> List[Any]:
         return []
 
-    close = share_settings = news
+    close = share_settings = new_reports
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -257,7 +257,7 @@ def pytest_runtest_makereport(item: Any) -> Generator[None, Any, None]:
     result, guard = outcome.get_result(), getattr(item, "_gpu_guard", None)
     if guard is None or (result.when == "setup" and result.passed):
         return
-    guard._hear(item.config._gpuguard_workers)
+    guard._collect(item.config._gpuguard_workers)
     failures, guard._failures = guard._failures, []
     if failures and (result.passed or (result.skipped and not hasattr(result, "wasxfail"))):
         result.outcome, result.longrepr = "failed", "\n\n".join(failures)

@@ -85,7 +85,7 @@ def walk(sizes):
             graph = types.SimpleNamespace(outputs=[value])
 
             def judged(graph=graph):
-                with walk.without_collections():
+                with walk.gc_paused():
                     return verdicts.Judgement(walk.walk(graph), target, lambda names, place: False, origin).report
 
             seconds = []

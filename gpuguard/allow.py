@@ -8,8 +8,7 @@ from typing import Any, Iterable, List, Optional, Tuple
 
 from .findings import Finding
 from .rules import RULES
-from .support.files import source_path
-from .support.python2 import STRING_TYPES, native, utf8
+from .support.portable import STRING_TYPES, native, source_path, utf8
 
 FILE_NAME = "gpuguard-allow.txt"
 _HEADER = "# Findings that this project accepts, one a line.\n"

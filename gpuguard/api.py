@@ -5,7 +5,7 @@ import sys
 from typing import Any, Callable, Dict, Optional
 
 from .findings import Report
-from .support import Function, files, imports  # noqa: F401 (`files` notes the working folder before it changes)
+from .support import Function, imports
 
 _RUNS_LATER = 0x20 | 0x80 | 0x200  # the code flags of generators and coroutines
 
@@ -46,7 +46,7 @@ def configure(
     options.update(settings.layer(level=level, allow=allow, predict=predict, cudnn=cudnn, nans=nans, tf32=tf32))
     too_late = devices.check_late_settings(options)
     if too_late:
-        raise enforcement.refusal(Report(too_late, checked=False))
+        raise enforcement.error_for(Report(too_late, checked=False))
     settings.configure(options)
     devices.announce_settings()
 
@@ -151,8 +151,8 @@ def predict(*args: Any, cudnn: Optional[bool] = None, move: Optional[bool] = Non
     from . import devices, enforcement, extras, settings
     from .graph import source_lines
 
-    if devices.unpredictable():
-        raise enforcement.refusal(Report(devices.unpredictable(), checked=False, predicted=True))
+    if devices.check_predictable():
+        raise enforcement.error_for(Report(devices.check_predictable(), checked=False, predicted=True))
     origin = source_lines.origin_here(kwargs.get("name"), extras.call("capture_source", args, kwargs))
     return extras.call("predict_report", origin, settings.current(settings.layer(cudnn=cudnn, move=move)))
 

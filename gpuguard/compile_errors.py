@@ -12,9 +12,8 @@ from .findings import ERROR, Finding
 from .graph import source_lines
 from .machine import cudnn
 from .support import Apply, frames
-from .support.files import text_of
 from .support.patches import HOOK, ON_IMPORT, Changes, patch
-from .support.python2 import native, utf8
+from .support.portable import native, read_text, utf8
 
 _SOURCE_LINE = r"(?m)^\d+[ \t].*\n?"
 _FIRST_ERROR = (
@@ -122,7 +121,7 @@ def _save(source: str, output: str, error: Exception) -> Optional[str]:
     parts = [output, f"{type(error).__name__}: {error}"]
     try:
         if theano_dump:  # Theano 1.0 saves the source, the command and the compiler's output in that file
-            parts.append(text_of(theano_dump.group(1), most_bytes=-1))
+            parts.append(read_text(theano_dump.group(1), most_bytes=-1))
         elif not re.search(_SOURCE_LINE, output):
             parts.append(source)
         handle, path = tempfile.mkstemp(prefix="gpuguard-compile-", suffix=".txt")

@@ -7,7 +7,7 @@ from . import extras, settings
 from .findings import ERROR, NOTE, WARNING, Finding, errors_in
 from .settings import Layer, Settings
 from .support import frames, patches
-from .support.python2 import native
+from .support.portable import native
 
 OLD, NEW = "old", "new"
 FASTMATH_POW = (
@@ -105,7 +105,7 @@ def check_import_order(theano: Any) -> List[Finding]:
     return [Finding("import-order", ERROR, "Theano was imported before gpuguard, and is on the CPU", why, cure)]
 
 
-def unpredictable() -> List[Finding]:
+def check_predictable() -> List[Finding]:
     backend = started()
     if not _start.uses_old_backend and not (backend and backend.name == OLD):
         return []
@@ -150,7 +150,7 @@ def predicts(options: Settings) -> bool:
 def announce_settings() -> None:
     """Tell the extras whether a mock GPU is wanted, now that the settings have changed."""
     if _start.theano is not None:
-        is_wanted = settings.predicts_anywhere() and not started() and not unpredictable()
+        is_wanted = settings.predicts_anywhere() and not started() and not check_predictable()
         extras.emit(extras.SETTINGS_CHANGED, settings.current({"predict": is_wanted}))
 
 

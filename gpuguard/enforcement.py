@@ -9,7 +9,7 @@ from .findings import NOTE, Finding, Report, alarms_in, errors_in
 from .rules import RULES
 from .settings import Settings
 from .support import frames
-from .support.python2 import caused_by
+from .support.portable import caused_by
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 
@@ -67,7 +67,7 @@ def fails_run(unchecked: Report, options: Settings) -> bool:
     return options.level != "warn" and bool(unchecked.findings)
 
 
-def refusal(report: Report) -> Exception:
+def error_for(report: Report) -> Exception:
     """Return the error for an impossible request, which is raised whatever the level and `allow` say."""
     return getattr(errors, RULES[report.findings[0].rule].raises)(report)
 

@@ -9,8 +9,8 @@ import pkgutil
 from typing import Any, Callable, Dict, List, Optional
 
 from .support import patches
-from .support.files import source_path
 from .support.patches import BEFORE_THEANO, COMPILING, GPU_OR_MOCK, GPU_STARTED, ON_CPU, THEANO_IMPORTED, Changes
+from .support.portable import source_path
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 

@@ -5,7 +5,7 @@ import threading
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple, Union
 
 from . import allow
-from .support.python2 import STRING_TYPES, native
+from .support.portable import STRING_TYPES, native
 
 LEVELS = ("off", "warn", "raise", "strict")
 BACKENDS = ("auto", "old", "new")

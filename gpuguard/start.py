@@ -16,7 +16,7 @@ from .machine.gpus import Choice
 from .settings import Settings
 from .support import imports, patches
 from .support.patches import HOOK, ON_IMPORT, Changes, patch
-from .support.python2 import PY2
+from .support.portable import PY2
 from .text import printable
 
 _BACKEND_LOGGERS = ("theano.gpuarray", "theano.sandbox.gpuarray", "theano.sandbox.cuda")
@@ -48,7 +48,7 @@ def import_theano(load: imports.Load) -> None:
     if not attempt.has_crashed:
         _install_hooks(install, options)
 
-    found += configuration.for_gpu(config, choice.backend) if starts_gpu else []
+    found += configuration.check_for_gpu(config, choice.backend) if starts_gpu else []
     backend = devices.started()
     if attempt.has_crashed or (starts_gpu and (attempt.logged_errors or not backend)):
         from .machine import diagnosis
@@ -171,7 +171,7 @@ def warn_not_guarded(package: str) -> None:
 
 def _check_keras(config: Configuration) -> None:
     """Check Keras's float type once Keras is loaded, which may be during Theano's import or after it."""
-    enforcement.enforce(Report(configuration.keras_float64(config)), settings.current())
+    enforcement.enforce(Report(configuration.check_keras(config)), settings.current())
 
 
 def _record_failure(findings: List[Finding], error: Any) -> None:
@@ -191,7 +191,7 @@ def _print_device(backend: devices.Backend, install: packages.Install, choice: C
     versions = [f"Theano {install.version}"]
     if backend.name == NEW:
         versions.append("pygpu " + getattr(sys.modules["pygpu"], "__version__", "unknown"))
-        versions += [cudnn.in_words(cudnn.loaded())] if "cuda" in backend.device else []
+        versions += [cudnn.describe(cudnn.loaded())] if "cuda" in backend.device else []
     switched = "".join("; " + each.message for each in choice.findings if each.rule == "backend-switched")
     line = f"gpuguard: {backend.device}, {backend.model}, {backend.name} backend ({', '.join(versions)}){switched}"
     sys.stderr.write(printable(line) + "\n")

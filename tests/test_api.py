@@ -147,7 +147,7 @@ def test_inspect_does_not_raise_and_check_does_at_any_level():
 
 
 def test_a_bug_in_the_analysis_warns_and_raises_only_under_strict(monkeypatch):
-    monkeypatch.setattr(walk, "in_order", None)
+    monkeypatch.setattr(walk, "toposorted", None)
     with pytest.warns(GpuGuardWarning, match="was not checked"):
         assert theano.function([x], FINE)(np.eye(2, dtype="float32")).sum() == 2
     with gpuguard.guard(level="strict"), pytest.raises(gpuguard.GpuGuardError, match="unchecked"):
@@ -173,7 +173,7 @@ def test_the_walk_needs_no_recursion():
     output = x
     for _ in range(sys.getrecursionlimit() + 100):
         output = T.DimShuffle((False, False), (1, 0)).make_node(output).outputs[0]
-    assert len(walk.in_order([output])) == sys.getrecursionlimit() + 100
+    assert len(walk.toposorted([output])) == sys.getrecursionlimit() + 100
 
 
 @pytest.mark.parametrize(

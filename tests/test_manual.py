@@ -13,7 +13,7 @@ from gpuguard import rules
 EXAMPLES = os.path.join(ROOT, "docs", "examples")
 
 
-def text_of(*patterns):
+def read_text(*patterns):
     text = ""
     for path in [path for pattern in patterns for path in glob.glob(os.path.join(ROOT, pattern), recursive=True)]:
         with open(path, encoding="utf-8") as file:
@@ -28,7 +28,7 @@ def test_the_demo_shows_the_error_in_the_readme_and_then_trains(sandbox):
     assert losses[-1] < losses[0] / 2
     shown = re.findall(r"(?s)(?:error\[cpu-op|note\[moved).*?(?=gpuguard: checked)", result.err)
     assert len(shown) == 2
-    assert all(line.strip() in text_of("README.rst") for line in "".join(shown).splitlines())
+    assert all(line.strip() in read_text("README.rst") for line in "".join(shown).splitlines())
 
 
 @pytest.mark.parametrize(
@@ -45,12 +45,12 @@ def test_examples(sandbox, name, variables, words):
 
 
 def test_the_pytest_example(sandbox):
-    copy = sandbox.write("test_model.py", text_of("docs/examples/test_model.py"))
+    copy = sandbox.write("test_model.py", read_text("docs/examples/test_model.py"))
     assert "2 passed" in sandbox.run("-m", "pytest", copy).out
 
 
 def test_every_rule_is_used_and_every_used_rule_is_listed():
-    source = text_of("gpuguard/**/*.py").replace(text_of("gpuguard/rules.py"), "")
+    source = read_text("gpuguard/**/*.py").replace(read_text("gpuguard/rules.py"), "")
     assert [rule for rule in rules.RULES if f'"{rule}"' not in source] == []
     assert set(re.findall(r'(?:Finding|Template|Pattern|Guess|Broad|Symptom)\(\s*"([\w-]+)"', source)) <= set(
         rules.RULES
@@ -58,6 +58,6 @@ def test_every_rule_is_used_and_every_used_rule_is_listed():
 
 
 def test_the_path_in_the_design_names_functions_that_exist():
-    path = text_of("docs/design.rst").partition("Layout")[0]
+    path = read_text("docs/design.rst").partition("Layout")[0]
     steps = re.findall(r"(?m)^\w+ +`([\w.]+)\.(\w+)`", path)
     assert len(steps) == 6 and all(hasattr(importlib.import_module("gpuguard." + it), name) for it, name in steps)

@@ -22,7 +22,7 @@ OLDEST_ON_CONDA_FORGE = (9, 2)
 def cuda_packages(found: driver.Driver) -> List[str]:
     """A range of releases, of which conda takes the newest that it has whole."""
     capabilities = [gpu.capability for gpu in found.gpus]
-    newest_needed = cuda.oldest_for(max(capabilities)) or max(cuda.TOOLKITS)
+    newest_needed = cuda.oldest_for_gpu(max(capabilities)) or max(cuda.TOOLKITS)
     fitting = [
         release
         for release, toolkit in cuda.TOOLKITS.items()
@@ -66,7 +66,7 @@ def run(*command: object) -> None:
 def make(conda: str, folder: Path, python: str) -> None:
     found = driver.query(with_memory=False)
     if not found.gpus:
-        raise SystemExit("\n".join(map(str, gpus.none_usable(found))) + "\nRun `make gpu` where the GPU is.")
+        raise SystemExit("\n".join(map(str, gpus.check_any_usable(found))) + "\nRun `make gpu` where the GPU is.")
     exists = (folder / "conda-meta").is_dir()  # `create` would empty it
     if not exists and folder.exists() and any(folder.iterdir()):
         raise SystemExit(f"{folder} is not a conda environment, so it is left as it is. Name another in GPU_ENV.")

@@ -6,7 +6,7 @@ import os
 from typing import Any, Dict, Iterator, Optional
 
 from ..findings import Finding, Report
-from ..support.python2 import STRING_TYPES, native
+from ..support.portable import STRING_TYPES, native
 
 Event = Dict[str, Any]
 

@@ -42,7 +42,7 @@ def _try_in_child(seconds: float) -> Tuple[List[Finding], List[List[str]]]:
         finding.help = "" if finding._refers_to_doctor else finding.help
     if outcome.status != 0:
         steps = ["starting Python"] + [event["what"] for event in events if event["kind"] == "step"]
-        message = f"the process that tried Theano {processes.ending(outcome)} while {steps[-1]}"
+        message = f"the process that tried Theano {processes.describe_exit(outcome)} while {steps[-1]}"
         cure = "reinstall Theano, NumPy and pygpu from one source"
         cure = "allow it longer with `--timeout`" if outcome.status is None else cure
         unknown = Finding("start-failed", ERROR, message, processes.last_line(outcome), cure)

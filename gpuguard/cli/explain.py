@@ -1,20 +1,20 @@
 """`gpuguard explain`: find what ended the run in a log, and then why."""
 
+import codecs
+import itertools
 import re
 from collections import OrderedDict, defaultdict, deque
-from typing import Any, Dict, List, Set, Tuple
+from typing import Any, Dict, List, Tuple
 
 from ..findings import ERROR, NOTE, Finding, Report, errors_in
 from ..machine.messages.outcomes import NOT_KNOWN
-from ..machine.messages.recogniser import Reading
+from ..machine.messages.recogniser import Matcher
 from ..rules import RULES
-from ..support.python2 import native
+from ..support.portable import native
 from . import endings
 from .endings import CHATTER, CRASH, CUT_OFF, ERROR_LINE, EXCEPTION, START, WORKER, Ending
 
-BLOCK = 1 << 14
-_FIRST_BLOCKS, _MOST_TOPICS = 16, 64
-_FAILED_EXIT = b"xit[ a-zC:]{1,20}-?[1-9]"  # only a figure tells it from a good one
+BLOCK = 1 << 15
 # What a terminal, a mailer or a job's runner adds to a log.
 _TIME = r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]{0,11}\]?:? "
 _RUNNER = r"\d{1,4}: |\[[\w,]{1,12}\](?:<std...>)?: ?|[\w.-]{1,40} {1,20}\| "
@@ -47,48 +47,33 @@ def explain(stream: Any) -> Report:
     our_own = [_our_own_finding(parts) for parts in re.findall(_OUR_OWN, text)[:_MOST_OF_OUR_OWN]]
     text = re.sub(_OUR_OWN, "", text) + "\n"
 
-    found = _ordered_findings(Reading(text), endings.last_of_each_kind(text), our_own)
+    found = _ordered_findings(Matcher(text), endings.last_of_each_kind(text), our_own)
     why = "a fallback to the CPU leaves no trace in a log"
     nothing = Finding("unrecognised", NOTE, "nothing in this log is recognised", why, _RERUN)
     return Report(found or [nothing], checked=bool(found))
 
 
-def _excerpt(stream: Any) -> bytes:
-    """Keep a log's start and end, and the blocks around the last few places where each topic comes up."""
-    first: List[Tuple[int, bytes]] = []
-    recent = deque(first, 4)
-    by_topic: Dict[str, Any] = defaultdict(lambda: deque(maxlen=6))
-    seen: Set[int] = set()
-    topics: Set[str] = set()
-    for number, block in enumerate(iter(lambda: stream.read(BLOCK) + stream.readline(BLOCK), b"")):
-        if not number and block.startswith(b"\x1f\x8b"):
-            raise ValueError("this log is compressed; pipe it through `zcat`")
-        block = block.replace(b"\0", b"")  # PowerShell saves UTF-16
-        recent.append((number, block))
-        for topic in topics:  # those of the previous block, which now has both its neighbours
-            if topic in by_topic or topic in _UNKNOWN or len(by_topic) < _MOST_TOPICS:
-                by_topic[topic].extend(list(recent)[-3:])
-        if number < _FIRST_BLOCKS:
-            first.append((number, block))
-            continue
-        # Searching is slow, so a block is skipped if it differs from harmless lines only in figures, as epochs do.
-        forms = set(map(hash, block.translate(None, b"0123456789").splitlines()))
-        is_new = not forms <= seen or re.search(_FAILED_EXIT, block)
-        topics = _topics(_cleaned(recent[-2][1][-_NEAR:] + block)) if is_new else set()
-        if is_new and not topics.intersection(_UNKNOWN):
-            seen = forms if len(seen) > 20000 else seen | forms
-    return b"".join(block for _, block in sorted(set(first).union(recent, *by_topic.values())))
+def _excerpt(stream: Any) -> str:
+    """Keep a log's start and end, and the blocks around the last places where each kind of trouble shows."""
+    first = stream.read(BLOCK)
+    if first.startswith(b"\x1f\x8b"):
+        raise ValueError("this log is compressed; pipe it through `zcat`")
+    blocks = itertools.chain([first], iter(lambda: stream.read(BLOCK) + stream.readline(BLOCK), b""))
+    encoding = "utf-16" if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    kept: Dict[str, Any] = defaultdict(lambda: deque(maxlen=8))
+    kinds: List[str] = []
+    for number, block in enumerate(codecs.iterdecode(blocks, encoding, "replace")):
+        kept["end"].append((number, native(block).replace("\0", "")))  # UTF-16 may have no mark
+        for kind in kinds:  # those of the block before, which now has both its neighbours
+            kept[kind].extend(list(kept["end"])[-3:])
+        text = _cleaned("".join(each[1] for each in list(kept["end"])[-2:])[-len(block) - 4 * _NEAR :])
+        kinds = [f"start {number}"] if number < 8 else list(endings.last_of_each_kind(text + "\n"))
+        kinds += [words for words in ("(theano.", "error[", "warning[") if words in text]
+    return "".join(block for _, block in sorted(set().union(*kept.values())))
 
 
-def _topics(text: str) -> Set[str]:
-    """Return the kinds of ending in the text, and the messages of its findings."""
-    causes, symptoms = Reading(text).findings()
-    messages = [each.message for each in causes + symptoms] + [parts[2] for parts in re.findall(_OUR_OWN, text)]
-    return set(messages).union(endings.last_of_each_kind(text + "\n"))
-
-
-def _cleaned(data: bytes) -> str:
-    text = "\n" + native(data.decode("utf-8-sig", "ignore"))
+def _cleaned(text: str) -> str:
+    text = "\n" + text
     for noise, meant in _NOISE:
         text = re.sub(noise, meant, text)
     return text
@@ -103,7 +88,7 @@ def _our_own_finding(parts: Tuple[str, str, str, str]) -> Finding:
     )
 
 
-def _ordered_findings(whole: Reading, last: Dict[str, Ending], our_own: List[Finding]) -> List[Finding]:
+def _ordered_findings(whole: Matcher, last: Dict[str, Ending], our_own: List[Finding]) -> List[Finding]:
     """List each ending's causes, or quote it if they are unknown, last ending first; then the log's other findings."""
     everything, symptoms = whole.findings()
     first = errors_in(our_own)
@@ -151,6 +136,6 @@ def _serious(errors: List[Finding]) -> List[Finding]:
     return [each for each in errors if each.rule != "cudnn-missing"]
 
 
-def _causes_and_symptom(text: str, whole: Reading) -> Tuple[List[Finding], List[Finding]]:
-    causes, symptoms = Reading(text).findings(whole)
+def _causes_and_symptom(text: str, whole: Matcher) -> Tuple[List[Finding], List[Finding]]:
+    causes, symptoms = Matcher(text).findings(whole)
     return errors_in(causes), symptoms[:1]

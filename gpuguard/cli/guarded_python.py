@@ -74,12 +74,12 @@ class _GuardedPython:
         self._send("import", package=name)
         load()
 
-    def _watch_calls(self, options: settings.Settings, function: Function, is_librarys_eval: bool) -> None:
+    def _watch_calls(self, options: settings.Settings, function: Function, is_library_eval: bool) -> None:
         if self._run["stop_after"] or options.predict:
             from .stopping import Stopper
 
             self._stopper = self._stopper or Stopper(self._run["stop_after"], self._send, self._is_script)
-            self._stopper.watch(function, counts=not is_librarys_eval)
+            self._stopper.watch(function, counts=not is_library_eval)
 
     def _excepthook(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
         if hasattr(sys, "ps1"):  # at a prompt, an error is not the end

@@ -11,9 +11,7 @@ from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
 
 from .. import allow, settings, text
 from ..findings import alarms_in
-from ..support import files
-from ..support.files import text_of
-from ..support.python2 import shell_quote, utf8
+from ..support.portable import read_text, shell_quote, utf8, which
 from . import guarded_python, output, supervisor
 from .channel import Channel
 from .summary import Summary
@@ -112,7 +110,7 @@ def _check_page(path: str) -> None:
 
     if os.path.isdir(path) or not os.access(path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK):
         raise ValueError(f"cannot write {path!r}")
-    if os.path.isfile(path) and os.path.getsize(path) and text_of(path, len(OPENING)) != OPENING:
+    if os.path.isfile(path) and os.path.getsize(path) and read_text(path, len(OPENING)) != OPENING:
         raise ValueError(f"{path!r} is not a page of gpuguard's, so it is left as it is; give `--html` another name")
 
 
@@ -124,14 +122,14 @@ def _resolve(words: List[str]) -> List[str]:
         # Pass on this interpreter's options, except those that would keep the guard from loading.
         options = [it for it in vars(subprocess)["_args_from_interpreter_flags"]() if it not in ("-E", "-I", "-S")]
         return [sys.executable] + options + ["-u"] * getattr(sys.stdout, "write_through", False) + words
-    if files.which(first) and not os.path.dirname(first):
+    if which(first) and not os.path.dirname(first):
         return words
     if not os.path.isfile(first):
         raise ValueError(f"there is no file or command {first!r}")
-    if not os.access(first, os.X_OK) or not re.match(_NOT_PYTHON, text_of(first, 256)):
+    if not os.access(first, os.X_OK) or not re.match(_NOT_PYTHON, read_text(first, 256)):
         raise ValueError(f"{first!r} is not Python and cannot run by itself; name its interpreter: `bash {first}`")
     return [os.path.join(os.curdir, first)] + words[1:]
 
 
 def _is_python(file: str) -> bool:
-    return file.endswith(".py") or not (file.endswith(".sh") or re.match(_NOT_PYTHON, text_of(file, 256)))
+    return file.endswith(".py") or not (file.endswith(".sh") or re.match(_NOT_PYTHON, read_text(file, 256)))

@@ -17,7 +17,7 @@ import time
 from typing import Any, Callable
 
 from ..support import Function, processes
-from ..support.files import text_of
+from ..support.portable import read_text
 
 _FREEZE = signal.SIGVTALRM  # a signal that programs leave alone
 _SECONDS_TO_WAIT = 3.0
@@ -90,7 +90,7 @@ def _end_workers() -> None:
 def _is_worker(pid: int) -> bool:
     """Count every Python as a worker, except the tracker that frees `multiprocessing`'s shared memory at the end."""
     program = os.path.basename(os.path.realpath(f"/proc/{pid}/exe"))
-    return program.startswith("python") and "_tracker import main" not in text_of(f"/proc/{pid}/cmdline")
+    return program.startswith("python") and "_tracker import main" not in read_text(f"/proc/{pid}/cmdline")
 
 
 def _freeze(number: int, frame: Any) -> None:

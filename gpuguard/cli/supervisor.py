@@ -12,7 +12,7 @@ import time
 from typing import Any, Callable, Dict, List, Set
 
 from ..support import processes
-from ..support.files import text_of
+from ..support.portable import read_text
 
 _RELAYED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -136,6 +136,6 @@ def exit_status(status: int) -> int:
 
 def _descendants(without: Set[int]) -> Set[int]:
     own = f"/proc/self/task/{os.getpid()}/children"
-    if os.path.exists(own) and set(map(int, text_of(own).split())) <= without:  # a busy machine's list is long
+    if os.path.exists(own) and set(map(int, read_text(own).split())) <= without:  # a busy machine's list is long
         return set()
     return set(processes.descendants(without))

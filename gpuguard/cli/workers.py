@@ -8,8 +8,8 @@ from typing import Iterator, List, Optional, Tuple
 
 from .. import enforcement, settings
 from ..findings import WARNING, Finding, Report
-from ..support.files import text_of
 from ..support.patches import Changes
+from ..support.portable import read_text
 from . import channel, guarded_python
 
 _VARIABLE = "GPUGUARD_WORKER"  # the channel's file; the settings of the running test are in a file beside it
@@ -28,7 +28,7 @@ def join() -> None:
         channel.send(path, "report", report, raised=error is not None)
 
     _joined.append(path)
-    settings.add_to_process(lambda: channel.loads(text_of(path + ".json") or "{}"))
+    settings.add_to_process(lambda: channel.loads(read_text(path + ".json") or "{}"))
     settings.use_project_file(None)
     enforcement.observers.append(send)
 
@@ -61,7 +61,7 @@ class Workers:
             file.write(json.dumps({name: getattr(options, name) for name in _INHERITED}).encode("ascii"))
         getattr(os, "replace", os.rename)(file.name, self._channel.path + ".json")  # a worker may be reading
 
-    def news(self) -> List[Tuple[Report, bool]]:
+    def new_reports(self) -> List[Tuple[Report, bool]]:
         """Return each report since the last call, with whether it raised."""
         events = list(self._channel.new_events())
         found = [(each["report"], each["raised"]) for each in events if each["kind"] == "report"]

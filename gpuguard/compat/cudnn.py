@@ -141,7 +141,7 @@ def _warn_of_cublas(options: settings.Settings, report: Report) -> None:
     if not any(_build_failure) or not any(op.startswith("GpuCorr") for op in report.gpu_ops):
         return
     message = "convolutions use cuBLAS, which makes a network from twice to some fifty times slower than cuDNN does"
-    why = f"they do not build against {cudnn.in_words(cudnn.loaded())}, even repaired: {_build_failure[0]}"
+    why = f"they do not build against {cudnn.describe(cudnn.loaded())}, even repaired: {_build_failure[0]}"
     finding = Finding("cudnn-convolution", WARNING, message, why, "install a whole cuDNN 8 or 9, as `make gpu` does")
     report.findings += enforcement.unaccepted([finding], options)
 

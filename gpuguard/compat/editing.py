@@ -14,9 +14,8 @@ import types
 from typing import Any, Callable, Dict, List, Tuple
 
 from ..support import Apply, Op
-from ..support.files import source_path, text_of
 from ..support.patches import GPU_OR_MOCK, GPU_STARTED, WRONG_NUMBER, Changes, Patch, patch
-from ..support.python2 import utf8
+from ..support.portable import read_text, source_path, utf8
 
 Edits = List[Tuple[str, str, int]]  # (pattern, replacement, number of matches in Theano's source)
 BEFORE, AFTER = -1, 10  # positions relative to Theano's own GPU passes
@@ -88,11 +87,11 @@ def strings_in(method: Any) -> str:
 
 
 def theanos_file(name: str) -> str:
-    return text_of(os.path.join(sys.modules["theano.gpuarray"].__path__[0], "c_code", name))
+    return read_text(os.path.join(sys.modules["theano.gpuarray"].__path__[0], "c_code", name))
 
 
 def own_file(name: str) -> str:
-    return text_of(os.path.join(os.path.dirname(source_path(__file__)), "c", name))
+    return read_text(os.path.join(os.path.dirname(source_path(__file__)), "c", name))
 
 
 def enclose(changes: Changes, op_class: Any, signature: str, template: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, List, Tuple
 
 from ..support import Apply, GpuArray, Op, Tensor
 from ..support.patches import FAILURE, GPU_OR_MOCK, Changes, patch
-from ..support.python2 import utf8
+from ..support.portable import utf8
 from . import editing
 from .editing import gpu_patch
 

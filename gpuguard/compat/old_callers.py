@@ -13,8 +13,7 @@ import types
 from typing import Any, Container, Dict, Iterator, List, Optional, Set, Tuple
 
 from ..support import frames
-from ..support.files import source_path
-from ..support.python2 import PY2, STRING_TYPES
+from ..support.portable import PY2, STRING_TYPES, source_path
 
 IMPORTED, READ, PROBED, UNPICKLED = "imported", "read", "probed", "unpickled"
 

@@ -7,7 +7,7 @@ import theano.tensor as T
 from theano.tensor.nnet import abstract_conv
 
 from ..support import Op, Tensor
-from ..support.python2 import STRING_TYPES
+from ..support.portable import STRING_TYPES
 from .old_stand_ins import Descriptor, Formula, become
 
 

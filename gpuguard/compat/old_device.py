@@ -10,7 +10,7 @@ from .. import devices, enforcement, settings
 from ..debug import mock_gpu
 from ..findings import WARNING, Finding, Report, errors_in
 from ..support import frames
-from ..support.python2 import native
+from ..support.portable import native
 
 
 def is_on() -> bool:

@@ -11,9 +11,8 @@ from .. import devices, enforcement, settings
 from ..devices import has_repairs
 from ..findings import ERROR, NOTE, Finding, Report
 from ..support import frames, imports
-from ..support.files import text_of
 from ..support.patches import FAILURE, HOOK, THEANO_IMPORTED, Changes, patch
-from ..support.python2 import PY2
+from ..support.portable import PY2, read_text
 
 _OLD_BACKEND = "theano.sandbox.cuda"
 _NEVER_SUPPLIED = ["theano.misc." + name for name in ("pycuda_init", "pycuda_utils", "gnumpy_utils", "cudamat_utils")]
@@ -130,7 +129,7 @@ def _import_layers(name: str, load: imports.Load) -> None:
 def _works_unpatched(name: str) -> bool:
     """Tell whether this module of Lasagne's works unpatched, as later ones do once the new backend is on or mocked."""
     backend, part = sys.modules.get("theano.gpuarray"), name.rpartition(".")[2]
-    source = text_of(os.path.join(sys.modules["lasagne.layers"].__path__[0], part + ".py"))
+    source = read_text(os.path.join(sys.modules["lasagne.layers"].__path__[0], part + ".py"))
     if not backend or not backend.pygpu_activated or "pygpu_activated" not in source:
         return False
     return part == "corrmm" or (part == "dnn" and backend.dnn.dnn_present())

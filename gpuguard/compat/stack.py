@@ -21,7 +21,7 @@ from ..support.patches import (
     Changes,
     patch,
 )
-from ..support.python2 import utf8
+from ..support.portable import utf8
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 

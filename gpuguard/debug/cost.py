@@ -25,7 +25,7 @@ _SMALL_ARRAY = 10000
 def profile_report(function: Function, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Report:
     backend = devices.started()
     if backend is None:
-        raise enforcement.refusal(Report(devices.why_on_cpu(), checked=False))
+        raise enforcement.error_for(Report(devices.why_on_cpu(), checked=False))
     judgement = verdicts.observe(function, backend, settings.current())
     cells = [container.storage for container in function.input_storage]
     originals, saved = [cell[0] for cell in cells], replay.snapshot(function)

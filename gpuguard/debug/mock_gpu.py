@@ -141,7 +141,7 @@ def mock_backend(changes: Changes, backend: Any, folding: Any, context_names: Li
 
     vars(dnn_present).update(avail=None, msg="this prediction assumes no cuDNN")
     changes.set(backend.dnn, "dnn_present", dnn_present)
-    changes.set(backend.dnn.version, "v", cudnn.NEWEST_IN_FULL)
+    changes.set(backend.dnn.version, "v", cudnn.NEWEST_FULLY_SUPPORTED)
     changes.set(backend.dnn.dnn_available, "msg", None)
     changes.set(folding, "transform", functools.partial(_fold_without_gpu, folding.transform))
 
@@ -188,7 +188,7 @@ class Unlinked:
 
     def make_thunk(self, input_storage: List[Any], **options: Any) -> Tuple[Any, List[Any], List[Any]]:
         def call(**options: Any) -> None:
-            raise enforcement.refusal(self.refusal)
+            raise enforcement.error_for(self.refusal)
 
         vars(call).update(need_update_inputs=False, storage_map={})
         container = sys.modules["theano"].gof.Container

@@ -10,7 +10,7 @@ from ..findings import ERROR, Finding, Report
 from ..graph import source_lines, walk
 from ..graph.placement import COPIES
 from ..graph.source_lines import Origin
-from ..graph.walk import Node, in_order, rebuilt
+from ..graph.walk import Node, clone_graph, toposorted
 from ..settings import Settings
 from ..support import Apply, Function, FunctionGraph, Tensor, patches
 from . import replay
@@ -24,7 +24,7 @@ class _Culprit(NamedTuple):
     bad_input: Tensor  # or else the input that held one before the call
 
 
-def _watch(options: Settings, function: Function, is_librarys_eval: bool) -> None:
+def _watch(options: Settings, function: Function, is_library_eval: bool) -> None:
     if not options.nans or options.level == "off" or hasattr(function.maker.linker, "refusal"):
         return
     origin = source_lines.origin_of(function)
@@ -147,7 +147,7 @@ def _search(function: Function) -> Optional[_Culprit]:
 def _walk_back(fgraph: FunctionGraph, bad: Dict[Tensor, bool], inside: Dict[Any, _Culprit]) -> Optional[_Culprit]:
     reached = {variable for variable in fgraph.outputs if bad.get(variable)}
     culprit = None
-    for node in reversed(in_order(fgraph.outputs)):
+    for node in reversed(toposorted(fgraph.outputs)):
         if reached.intersection(node.outputs):
             carried = [variable for variable in node.inputs if bad.get(variable) and not hasattr(variable, "data")]
             reached.update(carried)
@@ -168,7 +168,7 @@ def _search_on_cpu(function: Function, origin: Origin) -> Optional[_Culprit]:
     }
     results = [spec.variable for spec in source.outputs]
     results += [spec.update for spec in source.inputs if spec.update is not None]
-    on_host = rebuilt(results, on_host, skipped=COPIES)
+    on_host = clone_graph(results, on_host, skipped=COPIES)
     mode = theano.compile.mode.get_mode(source.mode).excluding("fusion", "inplace")
     with patches.own_compile() as changes:
         replay.select_passes.apply(changes, on_gpu=False)

@@ -16,7 +16,7 @@ from ..graph import advice, names, neighbours, walk  # noqa: F401
 from ..graph.placement import Target
 from ..graph.source_lines import Origin, Source, source_of
 from ..graph.verdicts import Judgement
-from ..graph.walk import CONSTANT, Node, in_order, rebuilt, scalar_nodes
+from ..graph.walk import CONSTANT, Node, clone_graph, scalar_nodes, toposorted
 from ..settings import Settings
 from ..support import Apply, FunctionGraph, Op, patches
 from ..support.patches import COMPILING, GPU_STARTED, MOCK, Changes, patch
@@ -34,13 +34,13 @@ class _Captured(Exception):
 
 
 def predict_report(origin: Origin, options: Settings) -> Report:
-    if devices.unpredictable():
-        return Report(devices.unpredictable(), checked=False, predicted=True, function=origin.name)
+    if devices.check_predictable():
+        return Report(devices.check_predictable(), checked=False, predicted=True, function=origin.name)
     has_cudnn = mock_gpu.assumes_cudnn(options)
     device = f"predicted for a CUDA GPU {'with' if has_cudnn else 'without'} cuDNN"
     target = Target(NEW, device, cudnn=has_cudnn, predicted=True)
     try:
-        target.follow(options)
+        target.apply_settings(options)
         nodes, target.has_gpu_passes = _place(origin.source, has_cudnn, options)
         target.runs_c = _would_run_c(origin.source.mode)
         return Judgement(nodes, target, enforcement.acceptance(options), origin).report
@@ -127,7 +127,7 @@ def _with_parameters_on_gpu(inputs: List[Any], outputs: List[Any]) -> Tuple[List
             on_gpu[variable] = backend.GpuArrayType(variable.dtype, variable.broadcastable)(variable.name)
             replaced[variable] = backend.basic_ops.host_from_gpu(on_gpu[variable])
     results = [spec.variable for spec in outputs] + [spec.update for spec in inputs if spec.update is not None]
-    replaced = rebuilt(results, replaced)
+    replaced = clone_graph(results, replaced)
 
     def moved(spec: Any) -> Any:
         variable, update = on_gpu.get(spec.variable, spec.variable), replaced.get(spec.update, spec.update)
@@ -187,6 +187,6 @@ def _without_foldable(nodes: List[Node]) -> List[Node]:
 
 def _runs_users_code(op: Op) -> bool:
     inner = walk.inner_source(op)
-    parts = [node.op for node in (in_order(inner[1]) if inner else scalar_nodes(op))]
+    parts = [node.op for node in (toposorted(inner[1]) if inner else scalar_nodes(op))]
     parts += [op.scalar_op] if hasattr(op, "scalar_op") else []
     return walk.kind_of(op) in ("", "FromFunctionOp", "Print") or any(map(_runs_users_code, parts))

@@ -7,9 +7,9 @@ import sys
 from typing import Any, List
 
 from ..support import Tensor
-from ..support.python2 import utf8
+from ..support.portable import utf8
 from .placement import COPIES
-from .walk import Node, in_order
+from .walk import Node, toposorted
 
 # Theano has several classes with each of these names, and `FromFunctionOp` can wrap any function.
 _AMBIGUOUS = ("Cast", "Dot", "Neg", "FromFunctionOp")
@@ -30,7 +30,7 @@ def at_site(node: Node) -> str:
 def fingerprint(results: List[Tensor]) -> str:
     """Return a short hash of a graph. It ignores host-GPU copies, since only a real GPU's graph has them."""
     steps = []
-    for node in in_order(results):
+    for node in toposorted(results):
         op, result = getattr(node.op, "scalar_op", node.op), node.outputs[0].type
         if type(op).__name__ not in COPIES:
             steps.append(f"{type(op).__name__} {getattr(result, 'dtype', '')} {getattr(result, 'ndim', '')}")

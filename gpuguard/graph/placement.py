@@ -84,7 +84,7 @@ class Placement:
         return {place: places.count(place) for place in PLACES}
 
     def _content_of(self, variable: Variable) -> int:
-        if variable.is_few:
+        if variable.is_small:
             return SHAPES
         if variable in self._contents:
             return self._contents[variable]
@@ -106,7 +106,7 @@ class Placement:
                 self._visit_copy(node, in_loop)
             elif on_gpu:
                 self.place[node] = BOOKKEEPING if node.kind in READS_SHAPE else GPU
-                if node.kind in _SLOW and not all(each.is_few for each in node.inputs[1 + (node.kind in LOOPS) :]):
+                if node.kind in _SLOW and not all(each.is_small for each in node.inputs[1 + (node.kind in LOOPS) :]):
                     self.slow_ops.append(node)
             elif held in (SHAPES, INTEGERS):
                 self.place[node] = BOOKKEEPING
@@ -314,7 +314,7 @@ class _RangeTracker:
     def _length(self, variable: Variable) -> int:
         if variable.origin != CONSTANT:
             return self._lengths.get(variable, SHORT)
-        if variable.is_few:
+        if variable.is_small:
             return SHORT
         return UNBOUNDED if variable.size > _LARGE_CONSTANT else AXIS_LONG
 
@@ -329,6 +329,6 @@ class Target:
         self.backend, self.device, self.cudnn = backend, device, cudnn
         vars(self).update(others)
 
-    def follow(self, options: Settings) -> None:
+    def apply_settings(self, options: Settings) -> None:
         self.offers_moves = self.backend != OLD and devices.is_theano_1() and not options.move
         self.is_deterministic = getattr(sys.modules["theano"].config, "deterministic", "default") != "default"

@@ -15,7 +15,7 @@ from ..text import short_path
 from . import source_lines
 from .placement import GPU, LOOPS, Placement, Stretch, Target
 from .source_lines import Origin
-from .walk import Node, runs_c, scalar_nodes, walk, without_collections
+from .walk import Node, gc_paused, runs_c, scalar_nodes, walk
 
 _NO_GPU_PASSES = (
     "its optimizer does not run the passes that move work to the GPU",
@@ -203,12 +203,12 @@ def observe(function: Function, backend: devices.Backend, options: Settings) -> 
     """Judge a function as it was really compiled, on the device."""
     maker, is_opencl = function.maker, "opencl" in backend.device
     device, has_cudnn = f"{backend.device}, {backend.model}", bool(cudnn.loaded()) and not is_opencl
-    with without_collections():
+    with gc_paused():
         nodes = walk(maker.fgraph)
         moved = any(output.on_gpu and node.op != "GpuFromHost" for node in nodes for output in node.outputs)
         target = Target(backend.name, device, cudnn=has_cudnn, opencl=is_opencl, fastmath=devices.uses_fastmath())
         target.runs_c, target.has_gpu_passes = runs_c(maker.linker), moved or devices.has_gpu_passes(maker.mode)
-        target.follow(options)
+        target.apply_settings(options)
         return Judgement(nodes, target, enforcement.acceptance(options), source_lines.origin_of(function))
 
 

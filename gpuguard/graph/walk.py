@@ -6,7 +6,7 @@ import re
 from typing import Any, Callable, Container, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from ..support import Apply, Function, FunctionGraph, Op, Tensor
-from ..support.python2 import STRING_TYPES
+from ..support.portable import STRING_TYPES
 
 INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
 GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
@@ -42,7 +42,7 @@ class Variable:
             self.is_scalar = type_name in _SMALL_TYPES or (self.origin == CONSTANT and not dtype)
 
     @property
-    def is_few(self) -> bool:
+    def is_small(self) -> bool:
         """Tell whether this is a scalar or a small constant, such as a few thresholds. Neither is array data."""
         return self.is_scalar or (self.origin == CONSTANT and self.size <= FEW)
 
@@ -94,7 +94,7 @@ def linked_inner_graph(op: Op) -> Optional[FunctionGraph]:
 
 
 @contextlib.contextmanager
-def without_collections() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Pause the garbage collector. Each full collection visits the whole heap, which makes a walk superlinear."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -132,7 +132,7 @@ def _walk(
         return variables[source]
 
     nodes = []
-    for source in in_order(fgraph.outputs):
+    for source in toposorted(fgraph.outputs):
         op = source.op
         node = Node(source, [variable(each) for each in source.inputs], [variable(each) for each in source.outputs])
         inner = inner_graph(op)
@@ -148,10 +148,12 @@ def _walk(
     return nodes
 
 
-def rebuilt(outputs: List[Tensor], replaced: Dict[Tensor, Tensor], skipped: Iterable[str] = ()) -> Dict[Tensor, Tensor]:
+def clone_graph(
+    outputs: List[Tensor], replaced: Dict[Tensor, Tensor], skipped: Iterable[str] = ()
+) -> Dict[Tensor, Tensor]:
     """Copy a graph with `replaced` substituted and `skipped` ops bypassed, and map each variable to its copy."""
     copies = dict(replaced)
-    for node in in_order(outputs, replaced):
+    for node in toposorted(outputs, replaced):
         inputs = [copies.get(variable, variable) for variable in node.inputs]
         is_skipped = type(node.op).__name__ in skipped
         for output, copy in zip(node.outputs, inputs if is_skipped else node.clone_with_new_inputs(inputs).outputs):
@@ -159,7 +161,7 @@ def rebuilt(outputs: List[Tensor], replaced: Dict[Tensor, Tensor], skipped: Iter
     return copies
 
 
-def in_order(outputs: List[Tensor], inputs: Container[Tensor] = ()) -> List[Apply]:
+def toposorted(outputs: List[Tensor], inputs: Container[Tensor] = ()) -> List[Apply]:
     """Sort the nodes behind these outputs. Unlike `toposort`, this is linear and ignores in-place orderings."""
     order: List[Apply] = []
     done: Dict[Apply, bool] = {}

@@ -13,8 +13,7 @@ from typing import Any, Dict, Iterator, List, Optional, Tuple
 from ..devices import OLD
 from ..findings import ERROR, NOTE, WARNING, Finding, Template
 from ..support import processes
-from ..support.files import text_of
-from ..support.python2 import shell_quote
+from ..support.portable import read_text, shell_quote
 from ..text import count
 from . import cuda, loader
 from .configuration import Configuration
@@ -67,7 +66,7 @@ def check(folder: str, inventory: Optional[Inventory]) -> List[Finding]:
 
 def lock_owner(lock: str) -> Optional[Tuple[int, str]]:
     """Return the process id and the host that hold a lock."""
-    owner = re.match(r"(\d{1,9})_\d+_(\S+)", text_of(os.path.join(lock, "lock"), 512))
+    owner = re.match(r"(\d{1,9})_\d+_(\S+)", read_text(os.path.join(lock, "lock"), 512))
     return (int(owner.group(1)), owner.group(2)) if owner else None
 
 

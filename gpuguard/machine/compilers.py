@@ -6,8 +6,8 @@ from typing import Iterator, List, Optional, Tuple
 
 from ..devices import OLD
 from ..findings import ERROR, NOTE, WARNING, Finding
-from ..support import Version, dotted, files, processes, version_tuple
-from ..support.files import text_of
+from ..support import Version, dotted, processes, version_tuple
+from ..support.portable import read_text, which
 from . import cuda
 from .configuration import Configuration
 from .inventory import Inventory
@@ -30,7 +30,9 @@ def check_nvcc(inventory: Inventory) -> List[Finding]:
     if nvcc is None or answer is None:
         return [_no_nvcc(inventory)] if is_old else []
     if answer.status != 0 or not nvcc.version:
-        message = f"`{nvcc.path} --version` " + (processes.ending(answer) if answer.status != 0 else "named no release")
+        message = f"`{nvcc.path} --version` " + (
+            processes.describe_exit(answer) if answer.status != 0 else "named no release"
+        )
         if not is_old:
             return [Finding("nvcc", NOTE, message, "the new backend does not use nvcc")]
         cure = "repair that toolkit, or put another first on PATH"
@@ -46,7 +48,7 @@ def check_nvcc(inventory: Inventory) -> List[Finding]:
 
 def find_cxx(config: Configuration) -> Optional[str]:
     name = config.get("cxx") if "cxx" in config.settings else "g++"
-    return name and (files.which(name.strip('"')) or files.which(name.split()[0])) or None
+    return name and (which(name.strip('"')) or which(name.split()[0])) or None
 
 
 def _no_nvcc(inventory: Inventory) -> Finding:
@@ -60,7 +62,7 @@ def _no_nvcc(inventory: Inventory) -> Finding:
 
 def _rejected_compiler(inventory: Inventory, nvcc: cuda.Piece) -> List[Finding]:
     include = os.path.join(inventory.nvcc_root or cuda.toolkit_root(nvcc.path), "include")
-    text = "".join(text_of(os.path.join(include, name)) for name in ("crt/host_config.h", "host_config.h"))
+    text = "".join(read_text(os.path.join(include, name)) for name in ("crt/host_config.h", "host_config.h"))
     # The toolkit's own `#error` decides. If someone has commented it out, the table gives only a warning.
     own = re.search(r"(?m)^\s*#\s*if\s+__GNUC__\s*>\s*(\d+).*\s+#\s*error", text)
     toolkit, compiler = cuda.TOOLKITS.get(nvcc.version), _host_compiler(inventory.config)
@@ -92,6 +94,6 @@ def _host_compiler(config: Configuration) -> Optional[Tuple[str, Version]]:
     option = re.search(r"-ccbin[= ](\S+)", config.get("nvcc.flags"))
     named = config.get("nvcc.compiler_bindir") or (option.group(1) if option else "")
     names = [named] if named and not os.path.isdir(named) else [os.path.join(named, each) for each in ("gcc", "g++")]
-    for path in filter(None, map(files.which, names)):
+    for path in filter(None, map(which, names)):
         return path, version_tuple(processes.run([path, "-dumpversion"]).output.strip())
     return None

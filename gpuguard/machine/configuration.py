@@ -9,7 +9,7 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from ..devices import FASTMATH_POW, NEW, OLD
 from ..findings import ERROR, WARNING, Finding, Template
-from ..support.files import text_of
+from ..support.portable import read_text
 from . import packages, spelling
 from .rcfiles import RcFiles
 
@@ -216,7 +216,7 @@ def check(config: Configuration) -> List[Finding]:
     return config.mistakes + list(_unread_files(config)) + list(_unread_variables())
 
 
-def for_gpu(config: Configuration, backend: str) -> List[Finding]:
+def check_for_gpu(config: Configuration, backend: str) -> List[Finding]:
     """Check the settings that matter only when this backend is about to start."""
     other = NEW if backend == OLD else OLD
     unread = [(name, config.settings[name]) for name in _BACKEND_OPTIONS[other] if name in config.settings]
@@ -228,10 +228,10 @@ def for_gpu(config: Configuration, backend: str) -> List[Finding]:
     return found
 
 
-def keras_float64(config: Configuration) -> List[Finding]:
+def check_keras(config: Configuration) -> List[Finding]:
     file = os.path.join(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras"), "keras.json")
     try:
-        keras = dict(json.loads(text_of(file)))
+        keras = dict(json.loads(read_text(file)))
     except (ValueError, TypeError):  # Keras ignores such a file too
         return []
     uses_theano = "theano" in (os.environ.get("KERAS_BACKEND") or str(keras.get("backend", "theano")))

@@ -8,8 +8,8 @@ import os
 import re
 from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional
 
-from ..support import Version, dotted, files, version_tuple
-from ..support.files import text_of
+from ..support import Version, dotted, version_tuple
+from ..support.portable import read_text, which
 from .configuration import Configuration
 
 TOOLKIT_SONAME = r"lib(cudart|cublas|nvrtc)\.so\."
@@ -102,7 +102,7 @@ def newest_for_driver(driver: Version) -> Optional[Version]:
     return max(releases) if releases and is_listed else None
 
 
-def oldest_for(capability: Version) -> Optional[Version]:
+def oldest_for_gpu(capability: Version) -> Optional[Version]:
     releases = [release for release, toolkit in TOOLKITS.items() if toolkit.newest_gpu >= capability]
     return min(releases) if releases else None
 
@@ -115,10 +115,10 @@ def of_release(title: str, found: Found, release: Version) -> Piece:
 
 def find_nvcc(config: Configuration) -> Optional[Found]:
     """Find nvcc as the old backend does: on PATH, or else under `cuda.root`."""
-    on_path, root = files.which("nvcc"), named_root(config)
+    on_path, root = which("nvcc"), named_root(config)
     if on_path:
         return Found(on_path, "PATH")
-    in_root = root and files.which(os.path.join(root.path, "bin", "nvcc"))
+    in_root = root and which(os.path.join(root.path, "bin", "nvcc"))
     return root.at(in_root) if root and in_root else None
 
 
@@ -131,7 +131,7 @@ def named_root(config: Configuration) -> Optional[Found]:
 
 def theanos_root(config: Configuration) -> Optional[Found]:
     """Predict the value that Theano will give `cuda.root`."""
-    nvcc = files.which("nvcc")
+    nvcc = which("nvcc")
     root = nvcc and os.path.dirname(os.path.dirname(nvcc))
     return named_root(config) or (None if root is None else Found(root, "nvcc on PATH", "PATH"))
 
@@ -141,7 +141,7 @@ def toolkit_root(nvcc: str) -> str:
 
 
 def header_release(root: str) -> Optional[Version]:
-    number = _macro_value(text_of(os.path.join(root, "include", "cuda.h")), "CUDA_VERSION")
+    number = _macro_value(read_text(os.path.join(root, "include", "cuda.h")), "CUDA_VERSION")
     return cuda_release(number) if number else None
 
 
@@ -150,7 +150,7 @@ def name_version(path: str) -> Version:
 
 
 def cudnn_header_version(folder: str) -> Version:
-    text = "".join(text_of(os.path.join(folder, name)) for name in ("cudnn_version.h", "cudnn.h"))
+    text = "".join(read_text(os.path.join(folder, name)) for name in ("cudnn_version.h", "cudnn.h"))
     parts = [_macro_value(text, "CUDNN_" + part) for part in ("MAJOR", "MINOR", "PATCHLEVEL")]
     return tuple(part for part in parts if part is not None)
 
@@ -165,7 +165,7 @@ def library_folders(root: Found) -> List[Found]:
 
 def loaded_libraries() -> List[str]:
     """List the shared libraries that this process has mapped."""
-    return sorted(set(re.findall(r"(?m) (/.*\.so[.\d]*)$", text_of("/proc/self/maps"))))
+    return sorted(set(re.findall(r"(?m) (/.*\.so[.\d]*)$", read_text("/proc/self/maps"))))
 
 
 def _macro_value(text: str, macro: str) -> Optional[int]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Iterator, List, Optional, Tuple
 from ..devices import OLD
 from ..findings import ERROR, NOTE, WARNING, Finding
 from ..support import Version, dotted
-from ..support.python2 import shell_quote
+from ..support.portable import shell_quote
 from .configuration import Configuration
 from .cuda import Found, Piece, cudnn_header_version, from_variable, library_folders, theanos_root
 from .driver import Gpu
@@ -16,7 +16,7 @@ from .packages import Install
 if TYPE_CHECKING:  # a healthy start takes no inventory
     from .inventory import Inventory
 
-NEWEST_IN_FULL = 7605  # the last release that Theano can use in full, as `cudnnGetVersion` numbers it
+NEWEST_FULLY_SUPPORTED = 7605  # the last release that Theano can use in full, as `cudnnGetVersion` numbers it
 
 # fmt: off
 # From each release on: the first and last CUDA that it was built for (NVIDIA's support matrices, Spack and CuPy).
@@ -54,7 +54,7 @@ def refusal() -> str:
     return "" if not reason or "dnn.enabled" in reason or "Not on a CUDA" in reason else reason
 
 
-def in_words(release: Version) -> str:
+def describe(release: Version) -> str:
     return f"cuDNN {dotted(release)}" if release else "no cuDNN"
 
 
@@ -158,7 +158,7 @@ def against_gpu(release: Version, gpu: Optional[Gpu], why: str) -> List[Finding]
     if not dropped and not needed:
         return []
     wanted = f"older than {dotted(dropped[0])}" if dropped else f"{dotted(needed[-1])} or newer"
-    message = f"{in_words(release)} does not support the {gpu.name} (compute capability {dotted(gpu.capability)})"
+    message = f"{describe(release)} does not support the {gpu.name} (compute capability {dotted(gpu.capability)})"
     cure = f"install a cuDNN {wanted}, or set `dnn.enabled=False`"
     return [Finding("cudnn-mismatch", WARNING, message, why, cure)]
 
@@ -210,7 +210,7 @@ def _against_toolkit(inventory: "Inventory", piece: Piece) -> Iterator[Finding]:
     releases = [(family + (50,))[:2] for each in toolkit for family in each.families]
     if built_for and releases and not any(built_for[0] <= release <= built_for[1] for release in releases):
         in_use = f"CUDA {dotted(min(toolkit[0].families))}"
-        message, why = f"{in_words(piece.version)} has no build for {in_use}", f"{piece}\n{toolkit[0]}"
+        message, why = f"{describe(piece.version)} has no build for {in_use}", f"{piece}\n{toolkit[0]}"
         yield Finding("cudnn-mismatch", WARNING, message, why, f"install a cuDNN that was built for {in_use}")
 
 
@@ -223,7 +223,7 @@ def _cuda_range(release: Version) -> Optional[Tuple[Version, Version]]:
 
 
 def _against_theano(backend: str, piece: Piece, install: Optional[Install], repairs: bool) -> Iterator[Finding]:
-    name, oldest = in_words(piece.version), 4 if backend == OLD else 5
+    name, oldest = describe(piece.version), 4 if backend == OLD else 5
     if piece.version[0] < oldest:
         severity = ERROR if backend != OLD and install and install.series == (0, 9) else WARNING  # 0.9 fails to start
         cure = f"install cuDNN {oldest} or newer, or set `dnn.enabled=False`"

@@ -49,7 +49,7 @@ class MachineChecks:
         if self.wants_gpu:
             self._run("the compiler", lambda: compilers.check_cxx(self.config))
         if self.wants_gpu and install and not install.is_fork and self.choice.backend == NEW:
-            self._run("pygpu", lambda: packages.pygpu_release(install) or packages.pygpu_import())
+            self._run("pygpu", lambda: packages.check_pygpu_release(install) or packages.check_pygpu_import())
         for device in self.devices:
             if "opencl" not in device:
                 origin = self.choice.origin if device == self.choice.device else self.config.origin("contexts")
@@ -102,8 +102,10 @@ def report() -> Report:
     found += [each for each in machine.findings if not (backend and each.rule == "gpus-taken")]  # we hold that GPU
     found += devices.repair_notes() + devices.start_record().failure
     if install and machine.wants_gpu:
-        found += configuration.for_gpu(config, choice.backend) + list(configuration.fastmath(config, choice.backend))
-        found += configuration.keras_float64(config)
+        found += configuration.check_for_gpu(config, choice.backend) + list(
+            configuration.fastmath(config, choice.backend)
+        )
+        found += configuration.check_keras(config)
     if install is None:
         found += [packages.not_guarded(name) for name in packages.SUCCESSORS if imports.location(name)]
     result = Report(enforcement.unaccepted(root_cause_first(distinct(found)), options), device=choice.device or None)

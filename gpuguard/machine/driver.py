@@ -11,8 +11,7 @@ import sys
 from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..support import Version
-from ..support.files import text_of
-from ..support.python2 import native
+from ..support.portable import native, read_text
 from .cuda import cuda_release, loaded_libraries
 
 NO_LIBRARY, NO_DEVICE = "no library", "CUDA_ERROR_NO_DEVICE"
@@ -92,7 +91,7 @@ def query_in_child() -> Driver:
     try:
         release, gpus, problem, parts = json.loads(outcome.output.strip().splitlines()[-1])
     except (ValueError, IndexError):
-        return Driver(None, [], f"the process that asked it {processes.ending(outcome)}", [])
+        return Driver(None, [], f"the process that asked it {processes.describe_exit(outcome)}", [])
     return Driver(
         release and tuple(release),
         [Gpu(each[0], native(each[1]), tuple(each[2]), each[3], each[4]) for each in gpus],
@@ -142,7 +141,7 @@ def _part_versions() -> List[List[str]]:
     _or_none(lambda: ctypes.CDLL("libnvidia-ml.so.1"))  # so that it is among the loaded libraries
     names = [re.search(r"/(libcuda|libnvidia-ml)\.so\.(\d{3}[.\d]+)$", path) for path in loaded_libraries()]
     parts = sorted([each.group(1), each.group(2), each.string] for each in names if each)
-    kernel = re.search(r" (\d{3}\.[.\d]+) ", text_of(_KERNEL_MODULE))
+    kernel = re.search(r" (\d{3}\.[.\d]+) ", read_text(_KERNEL_MODULE))
     parts += [["the kernel module", kernel.group(1), _KERNEL_MODULE]] if kernel else []
     return parts if parts and parts[0][0] == "libcuda" else []
 

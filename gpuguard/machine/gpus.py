@@ -85,10 +85,10 @@ def check_device(driver: Driver, device: str, origin: str) -> List[Finding]:
     if _usable(driver) and ordinal >= 0 and driver.gpus[ordinal] not in _usable(driver):
         cure = f"set `device={name}{_usable(driver)[0].ordinal}`, which is free"
         return [Finding("gpus-taken", ERROR, f"`{device}` is taken", _state(driver.gpus[ordinal]), cure)]
-    return none_usable(driver)
+    return check_any_usable(driver)
 
 
-def none_usable(driver: Driver) -> List[Finding]:
+def check_any_usable(driver: Driver) -> List[Finding]:
     if driver.problem:
         known = {NO_LIBRARY: _NO_DRIVER, NO_DEVICE: _HIDDEN if _visibility() else _NO_CARD}
         finding = known.get(driver.problem, _NO_ANSWER).fill(problem=driver.problem, visibility=_visibility())
@@ -105,7 +105,9 @@ def named(driver: Driver, device: str) -> Optional[Gpu]:
 def _obstacle(backend: str, install: Install, config: Configuration, ask: Callable[[], Driver]) -> str:
     """Say why a backend clearly cannot work here, without starting it, or return an empty string."""
     if backend == NEW:
-        return "".join(each.message for each in packages.pygpu_release(install)) if install.has_old_backend else ""
+        return (
+            "".join(each.message for each in packages.check_pygpu_release(install)) if install.has_old_backend else ""
+        )
     if not install.has_old_backend:
         return f"Theano {install.version} no longer has the old backend"
     nvcc = cuda.find_nvcc(config)
@@ -119,7 +121,7 @@ def _obstacle(backend: str, install: Install, config: Configuration, ask: Callab
 
 
 def _free_gpu(backend: str, install: Optional[Install], config: Configuration, driver: Driver) -> Choice:
-    reason = none_usable(driver) or (packages.pygpu_release(install) if install and backend == NEW else [])
+    reason = check_any_usable(driver) or (packages.check_pygpu_release(install) if install and backend == NEW else [])
     if config.get("init_gpu_device"):
         why = f"it is set in {config.origin('init_gpu_device')}, and `device` is not"
         cure = f"set `device={config.get('init_gpu_device')}` in its place"

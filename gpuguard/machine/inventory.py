@@ -10,7 +10,7 @@ from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
 from ..devices import OLD
 from ..support import imports, processes, version_tuple
-from ..support.python2 import native
+from ..support.portable import native
 from . import cuda, loader
 from .configuration import Configuration
 from .cuda import Found, Piece, from_variable, library_folders

@@ -7,7 +7,7 @@ from typing import Dict, Iterator, List, Optional, Tuple
 from ..devices import OLD
 from ..findings import ERROR, NOTE, WARNING, Finding
 from ..support import dotted
-from ..support.python2 import shell_quote
+from ..support.portable import shell_quote
 from . import cuda
 from .cuda import TOOLKITS, Piece, name_version
 from .driver import NO_LIBRARY, Driver, Gpu
@@ -51,7 +51,7 @@ def _damage(piece: Piece) -> Iterator[Finding]:
 
 def _missing(inventory: Inventory, driver: Driver) -> List[Finding]:
     missing = inventory.missing
-    if driver.problem == NO_LIBRARY:  # with no GPU, a toolkit that is simply absent is not news
+    if driver.problem == NO_LIBRARY:  # with no GPU, a toolkit that is simply absent is not new_reports
         missing = [each for each in missing if each.installed and not each.name.startswith("libcuda.")]
     by_cure: Dict[str, Finding] = OrderedDict()
     for each in missing:
@@ -146,7 +146,7 @@ def _against_gpu(inventory: Inventory, gpu: Optional[Gpu]) -> Iterator[Finding]:
     release, chosen = compiler.version[:2], f"({compiler.origin} chose this one)"
     candidates = [toolkit for known, toolkit in TOOLKITS.items() if known[: len(release)] == release]
     name, card = f"{compiler.title} {dotted(release)}", f"{gpu.name} (compute capability {dotted(gpu.capability)})"
-    needed = cuda.oldest_for(gpu.capability)
+    needed = cuda.oldest_for_gpu(gpu.capability)
     if candidates and needed and all(toolkit.newest_gpu < gpu.capability for toolkit in candidates):
         cure = f"put CUDA {dotted(needed)} or newer first {chosen}"
         yield Finding("toolkit-older-than-gpu", ERROR, f"{name} is older than the {card}", str(compiler), cure)

@@ -7,9 +7,8 @@ import re
 import sys
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..support import files, processes
-from ..support.files import text_of
-from ..support.python2 import native
+from ..support import processes
+from ..support.portable import native, read_text, which
 from .cuda import Found
 
 _SYSTEM_PATHS = ("/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
@@ -62,7 +61,7 @@ def read_elf(path: str) -> Elf:
 
 def library_path_at_start() -> str:
     """Return LD_LIBRARY_PATH as the process began with it, since the loader never reads it again."""
-    variables = text_of("/proc/self/environ")
+    variables = read_text("/proc/self/environ")
     if not variables:
         return os.environ.get("LD_LIBRARY_PATH", "")
     return "".join(each.partition("=")[2] for each in variables.split("\0") if each.startswith("LD_LIBRARY_PATH="))
@@ -87,7 +86,7 @@ class Loader:
 
     def cached(self) -> List[Tuple[str, str]]:
         if self._cache is None:
-            ldconfig = files.which("ldconfig") or files.which("/sbin/ldconfig")
+            ldconfig = which("ldconfig") or which("/sbin/ldconfig")
             listing = processes.run([ldconfig, "-p"]).output if ldconfig else ""
             self._cache = re.findall(r"(?m)^\s+(\S+) \(.*\) => (.+)$", listing)
         return self._cache

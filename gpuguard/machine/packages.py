@@ -7,8 +7,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from ..findings import ERROR, WARNING, Finding
 from ..support import Version, dotted, imports, version_tuple
-from ..support.files import text_of
-from ..support.python2 import shell_quote
+from ..support.portable import read_text, shell_quote
 
 SUCCESSORS = ("aesara", "pytensor")
 # The pygpu series that each Theano accepts. Theano 0.8 predates every release.
@@ -33,7 +32,7 @@ class Install(NamedTuple):
 
 def package_version(folder: str, *files: str) -> str:
     """Read a package's version from the first of these files that spells it out."""
-    text = "\n".join(text_of(os.path.join(folder, name)) for name in files)
+    text = "\n".join(read_text(os.path.join(folder, name)) for name in files)
     found = re.search(r"""(?m)^(?: "version":|(?:short_|full|__)?version_* =) ["'](\d[^"']*)""", text)
     return found.group(1) if found else "unknown"
 
@@ -56,7 +55,7 @@ def locate() -> Optional[Install]:
 
 def declared_options(install: Install) -> Dict[str, str]:
     """Map the name of each of Theano's options to the source text that declares it."""
-    declarations = text_of(os.path.join(install.path, "configdefaults.py")).split("AddConfigVar(")[1:]
+    declarations = read_text(os.path.join(install.path, "configdefaults.py")).split("AddConfigVar(")[1:]
     names = [re.match(r"""\s*["']([\w.]+)["']""", text) for text in declarations]
     return {name.group(1): text.split("\n\n")[0] for name, text in zip(names, declarations) if name}
 
@@ -91,7 +90,7 @@ def obstacles(install: Optional[Install], uses_gpuarray: bool) -> List[Finding]:
     return [Finding("unsupported-stack", ERROR, *texts) for texts in _obstacles(install, uses_gpuarray)]
 
 
-def pygpu_release(install: Install) -> List[Finding]:
+def check_pygpu_release(install: Install) -> List[Finding]:
     """Check, from its files alone, that pygpu is installed and suits this Theano."""
     wanted, version = PYGPU_SERIES.get(install.series), pygpu_version()
     have = version_tuple(version or "")[:2]
@@ -115,7 +114,7 @@ def pygpu_release(install: Install) -> List[Finding]:
     return [Finding("pygpu", ERROR, message, why, cure)]
 
 
-def pygpu_import() -> List[Finding]:
+def check_pygpu_import() -> List[Finding]:
     """Import pygpu in a child process, since Theano hides the reason why it fails."""
     from ..support import processes
 
@@ -125,7 +124,7 @@ def pygpu_import() -> List[Finding]:
     if outcome.status == 0:
         return []
     message = "pygpu is installed, but cannot be imported"
-    why = processes.last_line(outcome) or "the process that tried " + processes.ending(outcome)
+    why = processes.last_line(outcome) or "the process that tried " + processes.describe_exit(outcome)
     cure = "reinstall a build for this Python, NumPy and system: "
     cure += "conda install --force-reinstall -c conda-forge pygpu libgpuarray"
     return [Finding("pygpu", ERROR, message, why, cure, file=imports.location("pygpu"))]

@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
-from ..support.python2 import PY2, native, utf8
+from ..support.portable import PY2, native, utf8
 
 MOST_BYTES = 1 << 20
 _MOST_UNPARSED_LINES = 5

@@ -15,10 +15,9 @@ from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from .. import progress
 from ..graph import walk
-from ..support import Apply, FunctionGraph, Op, Tensor, files, patches
-from ..support.files import text_of
+from ..support import Apply, FunctionGraph, Op, Tensor, patches
 from ..support.patches import SLOWNESS, THEANO_IMPORTED, Changes, patch
-from ..support.python2 import utf8
+from ..support.portable import read_text, utf8, which
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 
@@ -124,7 +123,7 @@ class _Build:
 )
 def build_in_parallel(changes: Changes, maker: Any, scan: Any, cmodule: Any) -> None:
     """A function's missing C modules are built on every core. Theano builds them one at a time."""
-    if os.name == "posix" and files.which("xargs"):
+    if os.name == "posix" and which("xargs"):
         changes.wrap(maker, "create", _link)
         changes.wrap(scan, "make_thunk", _link_loop)
         changes.wrap(cmodule.ModuleCache, "module_from_key", _plan_on_cache_miss)
@@ -172,7 +171,7 @@ def _run_compiler(run: Callable[..., Any], command: List[str], **options: Any) -
     if not folder:
         return run(command, **options)
     shutil.copy(os.path.join(folder, os.path.basename(_output(command))), _output(command))
-    return b"", utf8(text_of(os.path.join(folder, "stderr"))), 0
+    return b"", utf8(read_text(os.path.join(folder, "stderr"))), 0
 
 
 def _current_build() -> Optional[_Build]:

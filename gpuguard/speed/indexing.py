@@ -81,8 +81,8 @@ def gathered(node: Apply) -> Optional[List[Tensor]]:
 def scattered(node: Apply) -> Optional[List[Tensor]]:
     x, y, sets = T.as_tensor_variable(node.inputs[0]), T.as_tensor_variable(node.inputs[1]), node.op.set_instead_of_inc
     is_quick = type(node.op) is AdvancedIncSubtensor1 and (x.ndim, y.ndim) in ((1, 0), (2, 2))
-    is_few = type(node.op) is AdvancedIncSubtensor1 and len(getattr(node.inputs[2], "data", range(FEW + 1))) <= FEW
-    if (is_quick and x.dtype in _HAS_ATOMICS) or is_few or not _adds_in_its_dtype(node):
+    is_small = type(node.op) is AdvancedIncSubtensor1 and len(getattr(node.inputs[2], "data", range(FEW + 1))) <= FEW
+    if (is_quick and x.dtype in _HAS_ATOMICS) or is_small or not _adds_in_its_dtype(node):
         return None
     if sets and not all(y.broadcastable) and not has_repairs():  # Theano's kernel lets any value for a row win
         return None

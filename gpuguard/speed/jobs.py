@@ -10,8 +10,7 @@ import tempfile
 import time
 from typing import Any, Dict, Iterator, List, Optional
 
-from ..support.files import text_of
-from ..support.python2 import shell_quote, utf8
+from ..support.portable import read_text, shell_quote, utf8
 
 # A shell runs the jobs, so that this process, however large, forks only once. When this process dies, even of SIGKILL,
 # `cat` sees the end of its input, and `kill 0` ends the jobs.
@@ -114,17 +113,17 @@ def _cores(root: str) -> int:
 
 def _cgroups(root: str) -> Iterator[str]:
     """Yield the folders of this process's cgroups (version 1 or 2) and of their parents, whose limits hold too."""
-    for controllers, path in re.findall(r"(?m)^\d+:([^:]*):/(.*)", text_of(os.path.join(root, "proc/self/cgroup"))):
+    for controllers, path in re.findall(r"(?m)^\d+:([^:]*):/(.*)", read_text(os.path.join(root, "proc/self/cgroup"))):
         parts = path.split("/")
         for depth in range(len(parts) + 1):
             yield os.path.join(root, "sys/fs/cgroup", controllers, *parts[:depth])
 
 
 def _field(folder: str, file: str, name: str) -> List[str]:
-    return re.findall(r"(?m)^" + name + r"\s+(\S+)", text_of(os.path.join(folder, file)))
+    return re.findall(r"(?m)^" + name + r"\s+(\S+)", read_text(os.path.join(folder, file)))
 
 
 def _number_pair(folder: str, *files: str) -> List[int]:
     """Read two numbers from these files. Return none for "max" or -1, which mean no limit."""
-    words = [word for file in files for word in text_of(os.path.join(folder, file)).split()]
+    words = [word for file in files for word in read_text(os.path.join(folder, file)).split()]
     return [int(word) for word in words] if len(words) == 2 and all(word.isdigit() for word in words) else []

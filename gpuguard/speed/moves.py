@@ -31,7 +31,7 @@ def add_moves(changes: Changes, config: Any, gpu_passes: Any, all_passes: Any) -
     """Under `move=True`, ops that Theano leaves on the CPU are rewritten with ops that it has for the GPU."""
     once = functools.partial(theano.tensor.opt.in2out, ignore_newtrees=True)
     changes.set_flag(config, "warn_float64", "ignore")  # formulas may use float64; the program's was checked earlier
-    changes.add_pass(gpu_passes, "give_ops_their_own_bodies", OwnBodies(), -1)
+    changes.add_pass(gpu_passes, "give_ops_their_own_bodies", UnshareInnerGraphs(), -1)
     changes.add_pass(gpu_passes, _NAME, _Moves(), -0.75, _TAG)  # last before Theano's own
     changes.add_pass(gpu_passes, "local_measure_on_gpu", once(local_measure_on_gpu), 10, _TAG)  # after them
     changes.add_pass(all_passes, "local_keep_lengths", once(local_keep_lengths), 99)  # after the in-place passes
@@ -65,7 +65,7 @@ class _Moves(theano.gof.Optimizer):
         fgraph.attach_feature(theano.gof.toolbox.ReplaceValidate())
 
     def apply(self, fgraph: FunctionGraph) -> None:
-        with walk.without_collections():
+        with walk.gc_paused():
             places = Placement(walk.walk(fgraph, lambda op: None), NEW).place
         moved = []
         for node in [node for node, place in places.items() if place != BOOKKEEPING and node.kind in _KINDS]:
@@ -91,7 +91,7 @@ def _move(fgraph: FunctionGraph, node: Apply) -> bool:
         is_array = isinstance(variable.type, theano.tensor.TensorType)
         return like.type.filter_variable(basic_ops.as_gpuarray_variable(variable, context) if is_array else variable)
 
-    added, operands = walk.in_order(new, fgraph.variables), node.inputs[:1]
+    added, operands = walk.toposorted(new, fgraph.variables), node.inputs[:1]
     if kind == "RandomFunction":  # its parameters are checked where it is drawn
         operands = [each for each in node.inputs[2:] if not all(each.broadcastable)]
     fgraph.replace_all_validate([(old, through_gpu(each, old)) for old, each in zip(node.outputs, new)], reason=_NAME)
@@ -119,7 +119,7 @@ def local_keep_lengths(node: Apply) -> Any:
     return theano.tensor.Elemwise(node.op.scalar_op)(*node.inputs, return_list=True)
 
 
-class OwnBodies(theano.gof.DB):
+class UnshareInnerGraphs(theano.gof.DB):
     """Keeps the moves out of the scans and `OpFromGraph`s of a function that excludes them.
 
     A body is compiled apart, and its op keeps the result for every function that uses it. This is a database and not

@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any, Dict, Iterable, Iterator, NamedTuple, Optional
 
-from .files import source_path
+from .portable import source_path
 
 FRAMEWORK, INSTALLED, USER = range(3)
 

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, Callable, Dict, List, Optional, Set
 
-from .python2 import PY2
+from .portable import PY2
 
 Load = Callable[[], None]
 

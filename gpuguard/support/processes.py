@@ -9,8 +9,7 @@ import tempfile
 import time
 from typing import Any, Container, Dict, Iterable, List, NamedTuple, Optional
 
-from .files import text_of
-from .python2 import native
+from .portable import native, read_text
 
 TIME_LIMIT = 10.0
 _MOST_OUTPUT = 1 << 20
@@ -57,7 +56,7 @@ def descendants(without: Container[int] = ()) -> List[int]:
 
 
 def _status(pid: int) -> List[str]:
-    return text_of(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
 def run(command: List[str], seconds: float = TIME_LIMIT, environment: Optional[Dict[str, str]] = None) -> Outcome:
@@ -87,7 +86,7 @@ def run_python(code: str, seconds: float = TIME_LIMIT * 3) -> Outcome:
     return run([sys.executable, "-c", f"import sys; sys.path[:] = {list(sys.path)!r}\n{code}"], seconds, environment)
 
 
-def ending(outcome: Outcome) -> str:
+def describe_exit(outcome: Outcome) -> str:
     if outcome.status is None:
         return "did not answer in time"
     return f"was killed by signal {-outcome.status}" if outcome.status < 0 else f"exited with status {outcome.status}"

@@ -228,7 +228,7 @@ def test_a_crash_that_a_shell_passes_over_is_still_said(sandbox, ending, has_cra
 
 @pytest.mark.parametrize("options, status", [([], 1), (["--level", "warn"], 0), (["--allow", "unchecked"], 0)])
 def test_a_function_that_is_unchecked_is_no_success(sandbox, options, status):
-    bug = "import gpuguard.graph.walk as walk\nwalk.in_order = None\ntheano.function([x], x * w)\n"
+    bug = "import gpuguard.graph.walk as walk\nwalk.toposorted = None\ntheano.function([x], x * w)\n"
     result = sandbox.guarded(CLEAN + bug, "--predict", "--json", *options)
     assert result.status == status and result.err.endswith("1 function could not be checked\n"), result
     assert "no errors" not in result.err and not result.json["ok"]

@@ -156,9 +156,9 @@ def test_an_unclear_meaning_is_an_error_that_names_the_line(read, rc, flags, lin
 
 def test_an_option_of_the_other_backend(read):
     config = read("[nvcc]\nfastmath = True\n[lib]\ncnmem = 0.5\n", "floatX=float32")
-    found = config.findings + checks.for_gpu(config, "new")
+    found = config.findings + checks.check_for_gpu(config, "new")
     assert [each.line for each in found] == [2, 4] and "gpuarray.preallocate" in found[1].help
-    assert [each.message for each in checks.for_gpu(read(GOOD + "[gpuarray]\nsched = multi\n"), "old")] == [
+    assert [each.message for each in checks.check_for_gpu(read(GOOD + "[gpuarray]\nsched = multi\n"), "old")] == [
         "`gpuarray.sched` has no effect here"
     ]
 
@@ -312,4 +312,4 @@ def test_a_path_with_a_space_among_the_compilers_options(read, line, rules):
 def test_keras_overrides_floatx(read, tmp_path, chosen, flags, warns):
     (tmp_path / ".keras").mkdir()
     (tmp_path / ".keras/keras.json").write_text(chosen)
-    assert [each.file for each in checks.keras_float64(read(None, flags))] == [f"{tmp_path}/.keras/keras.json"] * warns
+    assert [each.file for each in checks.check_keras(read(None, flags))] == [f"{tmp_path}/.keras/keras.json"] * warns

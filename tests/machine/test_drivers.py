@@ -8,10 +8,10 @@ from fake_cuda import library
 from sandbox import CLEAN, assert_stops
 
 from gpuguard.machine.driver import Driver
-from gpuguard.machine.gpus import none_usable
+from gpuguard.machine.gpus import check_any_usable
 
 QUERY = "from gpuguard.machine import driver\nfrom gpuguard.machine import gpus\n"
-QUERY += "for ask in driver.query, driver.query_in_child: print([each.rule for each in gpus.none_usable(ask())])"
+QUERY += "for ask in driver.query, driver.query_in_child: print([each.rule for each in gpus.check_any_usable(ask())])"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_libcuda_is_blamed_only_if_it_is_the_odd_part(monkeypatch, libcuda, nvml
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     versions = [("libcuda", libcuda), ("libnvidia-ml", nvml), ("the kernel module", kernel)]
     parts = [[name, version, "/" + name] for name, version in versions if version]
-    (finding,) = none_usable(Driver(None, [], "CUDA_ERROR_" + problem, parts))
+    (finding,) = check_any_usable(Driver(None, [], "CUDA_ERROR_" + problem, parts))
     assert finding.help.startswith(cure)
 
 

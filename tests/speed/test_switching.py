@@ -61,12 +61,12 @@ def test_excluding_the_moves_reaches_every_inner_graph(tag):
 
 @pytest.mark.theano10
 def test_a_scan_that_stays_on_the_host_keeps_the_exclusion_and_its_values():
-    from gpuguard.speed.moves import OwnBodies
+    from gpuguard.speed.moves import UnshareInnerGraphs
 
     x, mode = T.dvector(), theano.Mode("py", "fast_run").excluding("gpuguard")
     doubled, _ = theano.scan(lambda s: s * 2, outputs_info=x, n_steps=3, mode=theano.Mode("py", "fast_run"))
     with gpuguard.guard(level="off"):
-        function = theano.function([x], doubled, mode.register((OwnBodies().query(mode._optimizer), 48.4)))
+        function = theano.function([x], doubled, mode.register((UnshareInnerGraphs().query(mode._optimizer), 48.4)))
     (scan,) = [node.op for node in function.maker.fgraph.apply_nodes if hasattr(node.op, "fn")]
     assert "gpuguard" in scan.fn.maker.mode._optimizer.exclude and function([1]).tolist() == [[2], [4], [8]]
 

@@ -11,8 +11,7 @@ from ... import devices, enforcement, settings, text
 from ...errors import GpuGuardError
 from ...findings import ERROR, Finding, Report
 from ...support import frames, version_tuple
-from ...support.files import source_path, text_of
-from ...support.python2 import PY2, native, shell_quote
+from ...support.portable import PY2, native, read_text, shell_quote, source_path
 from . import programs
 from .programs import INSTALL_LASAGNE, NEWER_LASAGNE, NO_GPU_FOR_PICKLE
 from .recogniser import PATTERNS, recognise
@@ -97,7 +96,7 @@ def _pinned_lasagne(file: str) -> Optional[Tuple[str, str]]:
     for _ in range(4):
         escaped = re.sub(r"([*?[])", r"[\1]", folder)
         for path in [path for name in _PIN_FILES for path in sorted(glob.glob(os.path.join(escaped, name)))]:
-            found = re.search(_PIN, text_of(path).replace("\0", ""))  # PowerShell saves `pip freeze` as UTF-16
+            found = re.search(_PIN, read_text(path).replace("\0", ""))  # PowerShell saves `pip freeze` as UTF-16
             if found:
                 return path, found.group(1)
         if os.path.exists(os.path.join(folder, ".git")):
@@ -118,7 +117,7 @@ def _python2_program(error: BaseException) -> List[Finding]:
         is_old = re.search(_OLD_NAMES, str(error))
     else:
         return []
-    if not is_old or re.search(_NEW_SYNTAX, _without_strings_and_comments(text_of(source_path(file or "")))):
+    if not is_old or re.search(_NEW_SYNTAX, _without_strings_and_comments(read_text(source_path(file or "")))):
         return []
     cure = (
         "run it on Python 2.7, where Theano 1.0.5 and pygpu work. In gpuguard's checkout:\n"

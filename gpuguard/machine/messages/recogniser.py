@@ -11,25 +11,22 @@ from . import compilers, cudnn, devices, libraries, outcomes, programs, stack
 from .rows import DOCTOR, REPAIRED, Broad, Guess, Pattern, Symptom
 
 PATTERNS = programs.ROWS + stack.ROWS + libraries.ROWS + devices.ROWS + cudnn.ROWS + compilers.ROWS + outcomes.ROWS
-# Quotes as compilers curl them, as HTML, JSON and mail escape them, and as the low byte of their UTF-16.
-_QUOTES = {
-    "'": r"‘|’|\\'|&#39;|&#x27;|\\u201[89]|=E2=80=9[89]|[\x18\x19]",
-    '"': r'“|”|\\"|&quot;|\\u201[cd]|=E2=80=9[CD]|[\x1c\x1d] ',
-}
+# Quotes as compilers curl them, and as HTML, JSON and mail escape them.
+_QUOTES = {"'": r"‘|’|\\'|&#39;|&#x27;|\\u201[89]|=E2=80=9[89]", '"': r'“|”|\\"|&quot;|\\u201[cd]|=E2=80=9[CD]'}
 _SONAME = r"lib(cudart|cublas)\.so\.(\d{1,2}(?:\.\d)?)(?![\d.])"
 _UNBOUNDED = r"(\\[wdS]|(?<!\\)\])([*+])"
 
 
 def recognise(text: str, patterns: List[Pattern] = PATTERNS) -> List[Finding]:
     """List the errors in what a guarded process said. A symptom is given only where no cause is."""
-    causes, symptoms = Reading(text, patterns).findings()
+    causes, symptoms = Matcher(text, patterns).findings()
     found = errors_in(causes) or symptoms[:1]
     for finding in found:
         finding.help = finding.help.replace(REPAIRED, "" if has_repairs() else "leave repairs on; or ")
     return found
 
 
-class Reading:
+class Matcher:
     """One text, searched for the known messages."""
 
     def __init__(self, text: str, patterns: List[Pattern] = PATTERNS) -> None:
@@ -38,7 +35,7 @@ class Reading:
         self._text, self._patterns = "".join(text.split()), patterns
         self._matches: Dict[str, Any] = {}
 
-    def findings(self, whole: Optional["Reading"] = None) -> Tuple[List[Finding], List[Finding]]:
+    def findings(self, whole: Optional["Matcher"] = None) -> Tuple[List[Finding], List[Finding]]:
         """Return the causes (of any severity) and the symptoms. If this is an excerpt, `whole` is the log."""
         rows = [row for row in self._patterns if self._matches_row(row, whole or self)]
         if any(row.severity == ERROR and not isinstance(row, (Broad, Symptom)) for row in rows):
@@ -53,7 +50,7 @@ class Reading:
             self._matches[expression] = re.search(bounded.replace(" ?", "").replace(" ", ""), self._text)
         return self._matches[expression]
 
-    def _matches_row(self, row: Pattern, context: "Reading") -> bool:
+    def _matches_row(self, row: Pattern, context: "Matcher") -> bool:
         return bool(self._match(row.expressions[-1])) and all(
             bool(context._match(each.lstrip("!"))) != each.startswith("!") for each in row.expressions[:-1]
         )
