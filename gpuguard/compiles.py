@@ -67,7 +67,7 @@ def _compile_frames() -> Optional[List[Any]]:
 
 def _can_be_judged(options: Settings) -> bool:
     """Return whether there is a GPU or a prediction to judge by. If not, raise or warn as the level says."""
-    start = devices.start_record()
+    start = devices.start
     if devices.predicts(options):
         return True
     if devices.started():
@@ -184,5 +184,4 @@ def _refuse_forked_worker() -> None:
         message = "this worker was forked after its parent had started the GPU"
         cure = 'start workers with `multiprocessing.get_context("spawn")`, or import Theano only inside the worker'
         why = "a GPU context does not survive `fork`"
-        finding = Finding("forked-worker", ERROR, message, why, cure, at=frames.caller())
-        enforcement.enforce(Report([finding], checked=False), settings.current())
+        enforcement.announce([Finding("forked-worker", ERROR, message, why, cure, at=frames.caller())])

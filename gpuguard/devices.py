@@ -36,7 +36,7 @@ def contexts() -> Dict[str, Any]:
 
 def started() -> Optional[Backend]:
     """Return the backend that is running, if any. `config.device` cannot tell: it still names one that failed."""
-    if _start.theano is None or _start.failure:
+    if start.theano is None or start.failure:
         return None
     old = sys.modules.get("theano.sandbox.cuda")  # gpuguard's mock of it has no `__file__`
     if old and "__file__" in vars(old) and getattr(old, "cuda_enabled", False) and old.use.device_number is not None:
@@ -52,40 +52,33 @@ def uses_fastmath() -> bool:
     return bool(nvcc and (nvcc.fastmath or "use_fast_math" in nvcc.flags))
 
 
-class Start(NamedTuple):
-    options: Optional[Settings]  # the settings when Theano was imported
-    theano: Any  # the loaded module, kept even if the import then raises, since it cannot be imported twice
-    failure: List[Finding]
-    cause: Optional[BaseException]  # the exception behind `failure`
-    cpu_reason: List[Finding]  # why no device was started; a warning if the user chose that
-    notes: List[Finding]
-    uses_old_backend: bool
-    context_names: List[str]
-    predicted_device: str  # what `config.device` says to a program under prediction
+class Start:
+    """What became of Theano's import. `start.py` fills it in."""
+
+    options: Optional[Settings] = None  # the settings when Theano was imported
+    theano: Any = None  # the loaded module, kept even if the import then raises, since it cannot be imported twice
+    failure: List[Finding] = []
+    cause: Optional[BaseException] = None  # the exception behind `failure`
+    cpu_reason: List[Finding] = []  # why no device was started; a warning if the user chose that
+    notes: List[Finding] = []
+    uses_old_backend = False
+    context_names: List[str] = []
+    predicted_device = ""  # what `config.device` says to a program under prediction
 
 
-_start = Start(None, None, [], None, [], [], False, [], "")
-
-
-def start_record() -> Start:
-    return _start
+start = Start()
 
 
 def has_repairs() -> bool:
-    return _start.options is None or _start.options.repairs
-
-
-def record_start(**fields: Any) -> None:
-    global _start
-    _start = _start._replace(**fields)
+    return start.options is None or start.options.repairs
 
 
 def why_on_cpu() -> List[Finding]:
     """Explain why Theano is on the CPU. These are errors even if the user chose it: the caller wants a GPU."""
-    if _start.failure or errors_in(_start.cpu_reason):
-        return _start.failure or _start.cpu_reason
+    if start.failure or errors_in(start.cpu_reason):
+        return start.failure or start.cpu_reason
     chosen = [
-        Finding(it.rule, ERROR, it.message, it.why, it.help, file=it.file, line=it.line) for it in _start.cpu_reason
+        Finding(it.rule, ERROR, it.message, it.why, it.help, file=it.file, line=it.line) for it in start.cpu_reason
     ]
     why = "it was imported while gpuguard was off or predicting, so no device was chosen"
     cure = "import Theano outside that block, or set `device=cuda0` in THEANO_FLAGS; " + PREDICT
@@ -107,7 +100,7 @@ def check_import_order(theano: Any) -> List[Finding]:
 
 def check_predictable() -> List[Finding]:
     backend = started()
-    if not _start.uses_old_backend and not (backend and backend.name == OLD):
+    if not start.uses_old_backend and not (backend and backend.name == OLD):
         return []
     why = "its passes exist only once nvcc has built `cuda_ndarray` and a GPU has answered"
     cure = "run on the GPU itself, or predict the new backend: Theano 0.9 or 1.0, with `device=cuda`"
@@ -116,7 +109,7 @@ def check_predictable() -> List[Finding]:
 
 def check_late_settings(layer: Layer) -> List[Finding]:
     """Return an error if the layer changes `device`, `backend` or `repairs` after Theano's import has used them."""
-    began_with, backend = _start.options, started()
+    began_with, backend = start.options, started()
     in_use = {"device": backend.device, "backend": backend.name} if backend else {"device": "cpu"}
     for name in ("device", "backend", "repairs"):
         if began_with and name in layer and layer[name] not in (getattr(began_with, name), in_use.get(name)):
@@ -149,7 +142,7 @@ def predicts(options: Settings) -> bool:
 
 def announce_settings() -> None:
     """Tell the extras whether a mock GPU is wanted, now that the settings have changed."""
-    if _start.theano is not None:
+    if start.theano is not None:
         is_wanted = settings.predicts_anywhere() and not started() and not check_predictable()
         extras.emit(extras.SETTINGS_CHANGED, settings.current({"predict": is_wanted}))
 
@@ -158,7 +151,7 @@ def repair_notes() -> List[Finding]:
     """List what was repaired in this process, and the repairs that could not be made."""
     applied = [each for each in patches.registry if each.changes and each.kind in patches.REPAIRS]
     failed = [unrepaired(each, WARNING) for each in patches.registry if each.failure]
-    return _start.notes + [Finding("repair", NOTE, each.what, each.why) for each in applied] + failed
+    return start.notes + [Finding("repair", NOTE, each.what, each.why) for each in applied] + failed
 
 
 def unrepaired(patch: patches.Patch, severity: str) -> Finding:

@@ -4,7 +4,7 @@ import logging
 import warnings
 from typing import Any, Callable, Dict, List, Optional
 
-from . import allow, errors, text
+from . import allow, errors, settings, text
 from .findings import NOTE, Finding, Report, alarms_in, errors_in
 from .rules import RULES
 from .settings import Settings
@@ -39,14 +39,19 @@ def unaccepted(findings: List[Finding], options: Settings) -> List[Finding]:
 
 def enforce(report: Report, options: Settings) -> None:
     """Raise, warn or log as the level says."""
-    _dispatch(report, options, _error_for(report, options))
+    _dispatch(report, options, _to_raise(report, options))
+
+
+def announce(found: List[Finding]) -> None:
+    """Enforce findings that concern no function, under the current settings."""
+    enforce(Report(found, checked=False), settings.current())
 
 
 def enforce_start(findings: List[Finding], options: Settings, cause: Optional[BaseException] = None) -> None:
     """Report why Theano is not on a GPU. Every compile calls this, so it raises each time but warns only once."""
     global _has_warned_of_start
     report = Report(findings, checked=False)
-    error = _error_for(report, options, errors.BackendError, cause)  # a failed compile is a BackendError too
+    error = _to_raise(report, options, errors.BackendError, cause)  # a failed compile is a BackendError too
     if error or not (_has_warned_of_start or options.level == "off"):
         _has_warned_of_start = _has_warned_of_start or not error
         _dispatch(report, options, error)
@@ -55,7 +60,7 @@ def enforce_start(findings: List[Finding], options: Settings, cause: Optional[Ba
 def enforce_failure(finding: Finding, options: Settings, kind: type, cause: Any = None, warns: bool = True) -> None:
     """Replace Theano's error with one that is also a `kind`. Programs may expect it, so observers are not told."""
     report = Report([finding], checked=False)
-    error = _error_for(report, options, kind, cause)
+    error = _to_raise(report, options, kind, cause)
     if error:
         raise error
     if warns:
@@ -72,9 +77,7 @@ def error_for(report: Report) -> Exception:
     return getattr(errors, RULES[report.findings[0].rule].raises)(report)
 
 
-def _error_for(
-    report: Report, options: Settings, also: Optional[type] = None, cause: Any = None
-) -> Optional[Exception]:
+def _to_raise(report: Report, options: Settings, also: Any = None, cause: Any = None) -> Optional[Exception]:
     """Remove accepted findings from the report, and return the error that the level calls for, if any."""
     report.findings = unaccepted(report.findings, options)
     fatal = {"strict": alarms_in(report.findings), "raise": errors_in(report.findings)}.get(options.level)

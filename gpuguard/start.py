@@ -23,7 +23,7 @@ _BACKEND_LOGGERS = ("theano.gpuarray", "theano.sandbox.gpuarray", "theano.sandbo
 
 
 def import_theano(load: imports.Load) -> None:
-    options, start, install = settings.current(), devices.start_record(), packages.locate()
+    options, start, install = settings.current(), devices.start, packages.locate()
     if start.failure:
         return _replay_failure(options)
     if start.theano or install is None:
@@ -54,18 +54,17 @@ def import_theano(load: imports.Load) -> None:
         from .machine import diagnosis
 
         machine = diagnosis.MachineChecks(install, config, choice)
-        _record_failure(
-            diagnosis.explain_failed_start(machine, attempt.error_text(), attempt.cause, found), attempt.cause
-        )
+        _record_failure(diagnosis.failed_start(machine, attempt.error_text(), attempt.cause, found), attempt.cause)
         return _replay_failure(options)
     if starts_gpu and backend:
         _print_device(backend, install, choice)
         found += started.check(install, config, choice)
         compiles.watch_forks()
-        imports.after("keras.backend", lambda module: _check_keras(config))
+        # Keras may be what is importing Theano, or may come later.
+        imports.after("keras.backend", lambda _: enforcement.announce(configuration.check_keras(config)))
     elif not options.predict and not errors_in(choice.cpu_reason):
         enforcement.enforce_start(choice.cpu_reason, options)
-    devices.record_start(notes=devices.start_record().notes + [it for it in found if it.rule == "backend-switched"])
+    devices.start.notes += [each for each in found if each.rule == "backend-switched"]
     try:
         enforcement.enforce(Report(root_cause_first(found)), options)
     except BaseException as error:  # under `strict`, or a filter that turns warnings into errors
@@ -79,9 +78,7 @@ def adopt(theano: Any) -> None:
     if install and install.is_fork:
         sys.stderr.write(f"gpuguard: {packages.obstacles(install, False)[0]}\n")
     elif install:
-        is_old = not install.has_new_backend or devices.backend_of(theano.config.device) == OLD
-        devices.record_start(options=options, cpu_reason=devices.check_import_order(theano), uses_old_backend=is_old)
-        patches.begin(packages.releases(install), options)
+        _begin(install, options, devices.backend_of(theano.config.device), devices.check_import_order(theano))
         _install_hooks(install, options)
         if devices.started():
             compiles.watch_forks()
@@ -94,20 +91,21 @@ def _choose_device(install: packages.Install, config: Configuration, options: Se
     return Choice(OLD if options.backend == OLD else NEW, "", "", [], devices.why_on_cpu())
 
 
+def _begin(install: packages.Install, options: Settings, backend: str, cpu_reason: List[Finding]) -> None:
+    devices.start.options, devices.start.cpu_reason = options, cpu_reason
+    devices.start.uses_old_backend = backend == OLD or not install.has_new_backend
+    patches.begin(packages.releases(install), options)
+
+
 def _prepare(install: packages.Install, config: Configuration, choice: Choice, options: Settings, on_gpu: bool) -> None:
-    devices.record_start(
-        options=options,
-        cpu_reason=choice.cpu_reason,
-        uses_old_backend=not install.has_new_backend or choice.backend == OLD,
-        context_names=[name for name, _ in config.contexts()],
-        predicted_device=choice.device or "cuda0" if options.predict is True else "",
-    )
+    _begin(install, options, choice.backend, choice.cpu_reason)
+    devices.start.context_names = [name for name, _ in config.contexts()]
+    devices.start.predicted_device = choice.device or "cuda0" if options.predict is True else ""
     flags: Dict[str, str] = {"device": choice.device} if choice.device else {}
     if options.predict is True:
         flags.update(device="cpu", contexts="", init_gpu_device="", force_device="False")
     if on_gpu and options.level != "off" and "print_active_device" not in config.settings:
         flags["print_active_device"] = "False"  # gpuguard's own line says the same
-    patches.begin(packages.releases(install), options)
     extras.emit(patches.BEFORE_THEANO, options)
 
     def read_settings(load: imports.Load) -> None:
@@ -136,10 +134,10 @@ def _install_hooks(install: packages.Install, options: Settings) -> None:
 
     def import_gpuarray(load: imports.Load) -> None:
         """Check what the new backend needs. Even a scan on the CPU imports it."""
-        enforcement.enforce(Report(packages.obstacles(install, uses_gpuarray=True), checked=False), settings.current())
+        enforcement.announce(packages.obstacles(install, uses_gpuarray=True))
         load()
 
-    devices.record_start(theano=sys.modules["theano"])
+    devices.start.theano = sys.modules["theano"]
     extras.emit(patches.THEANO_IMPORTED, options)
     imports.around("theano.gpuarray", import_gpuarray)
     if devices.contexts():
@@ -166,21 +164,17 @@ def watch_late_starts(changes: Changes, backend: Any) -> None:
 
 
 def warn_not_guarded(package: str) -> None:
-    enforcement.enforce(Report([packages.not_guarded(package)], checked=False), settings.current())
-
-
-def _check_keras(config: Configuration) -> None:
-    """Check Keras's float type once Keras is loaded, which may be during Theano's import or after it."""
-    enforcement.enforce(Report(configuration.check_keras(config)), settings.current())
+    enforcement.announce([packages.not_guarded(package)])
 
 
 def _record_failure(findings: List[Finding], error: Any) -> None:
-    devices.record_start(failure=findings, cause=error.__cause__ if isinstance(error, GpuGuardError) else error)
+    devices.start.failure = findings
+    devices.start.cause = error.__cause__ if isinstance(error, GpuGuardError) else error
 
 
 def _replay_failure(options: Settings) -> None:
     """Report the failed start. The import is never retried, because Theano's submodules stay loaded."""
-    start = devices.start_record()
+    start = devices.start
     enforcement.enforce_start(start.failure, options, start.cause)
     if start.theano is None:
         raise start.cause or ImportError("Theano failed to import")

@@ -121,9 +121,7 @@ def table(subject: Report) -> "List[List[str]]":
 def _columns(rows: "List[List[str]]") -> str:
     names = max([len(row[0]) for row in rows] + [0])
     values = max([len(row[1]) for row in rows if row[2] and len(row[1]) < 28] + [0])
-    return "\n".join(
-        f"  {name.ljust(names)}  {value.ljust(values)}  {rest.strip()}".rstrip() for name, value, rest in rows
-    )
+    return "\n".join(f"  {row[0].ljust(names)}  {row[1].ljust(values)}  {row[2].strip()}".rstrip() for row in rows)
 
 
 def report(subject: Report) -> str:

@@ -8,23 +8,23 @@ from typing import List, Optional
 def main(argv: "Optional[List[str]]" = None) -> int:
     # Not at the top, since every Python under `gpuguard run` imports this package.
     from .. import settings
-    from . import arguments, output
+    from . import console
 
-    given = arguments.parse(sys.argv[1:] if argv is None else argv)
+    given = console.parse(sys.argv[1:] if argv is None else argv)
     try:
         if given.command == "explain":
             from .explain import explain
 
             with io.open(sys.stdin.fileno() if given.file == "-" else given.file, "rb") as stream:
-                return output.show(explain(stream), given.json)
+                return console.show(explain(stream), given.json)
         if given.command == "run":
             from . import run
 
-            return run.execute(given, arguments.options(given))
+            return run.execute(given, console.options(given))
         from . import doctor
 
-        settings.add_to_process(arguments.options(given))
-        return output.show(doctor.examine(given.timeout), given.json)
+        settings.add_to_process(console.options(given))
+        return console.show(doctor.examine(given.timeout), given.json)
     except (ValueError, EnvironmentError) as error:
-        output.say(f"gpuguard {given.command}: error: {error}")
+        console.say(f"gpuguard {given.command}: error: {error}")
         return 2

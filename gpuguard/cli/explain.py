@@ -28,9 +28,9 @@ _NOISE = [
     (r'\n(?:[IWE] tensorflow/|[ \t]{0,8}\d{1,5}[ \t](?! *File |[\w.]+: )[^\n"]{0,200}")[^\n]*', ""),
 ]
 _NEAR, _MOST_OF_OUR_OWN = 600, 50
-_OUR_OWN = r"\n(?:\S{0,200} )?(?:\S{0,40}GpuGuardWarning: )?(error|warning)\[(%s)\]: (.*)((?:\n  .*)*)" % "|".join(
-    RULES
-)
+_RULE = "|".join(RULES)
+_OUR_OWN = r"\n(?:\S{0,200} )?(?:\S{0,40}GpuGuardWarning: )?(error|warning)\[(%s)\]: (.*)((?:\n  .*)*)" % _RULE
+_DETAIL = r"\n  (why|help): +(.*(?:\n {8}.*)*)"
 _RERUN = "run the program under `gpuguard run`, or run `gpuguard doctor`"
 _UNKNOWN = {
     EXCEPTION: ("the run ended with an error", "if it is not a fault of the program's own, " + _RERUN),
@@ -82,10 +82,8 @@ def _cleaned(text: str) -> str:
 def _our_own_finding(parts: Tuple[str, str, str, str]) -> Finding:
     """Rebuild a finding that gpuguard printed in the log."""
     severity, rule, message, rest = parts
-    details = dict(re.findall(r"\n  (why|help): +(.*(?:\n {8}.*)*)", rest))
-    return Finding(
-        rule, severity, message, *[details.get(key, "").replace("\n" + " " * 8, "\n") for key in ("why", "help")]
-    )
+    details = {key: text.replace("\n" + " " * 8, "\n") for key, text in re.findall(_DETAIL, rest)}
+    return Finding(rule, severity, message, details.get("why", ""), details.get("help", ""))
 
 
 def _ordered_findings(whole: Matcher, last: Dict[str, Ending], our_own: List[Finding]) -> List[Finding]:
@@ -93,9 +91,7 @@ def _ordered_findings(whole: Matcher, last: Dict[str, Ending], our_own: List[Fin
     everything, symptoms = whole.findings()
     first = errors_in(our_own)
     later: List[Finding] = []
-    for kind in sorted(
-        _informative_kinds(last, first + errors_in(everything) + symptoms), key=lambda kind: -last[kind].at
-    ):
+    for kind in sorted(_kinds_to_show(last, first + errors_in(everything) + symptoms), key=lambda it: -last[it].at):
         ending = last[kind]
         causes, symptom = _causes_and_symptom(ending.text, whole)
         if not causes and symptom and symptom[0].rule in ("start-failed", "compile-failed"):  # look above for the cause
@@ -113,16 +109,13 @@ def _ordered_findings(whole: Matcher, last: Dict[str, Ending], our_own: List[Fin
     return list(by_message.values())
 
 
-def _informative_kinds(last: Dict[str, Ending], errors: List[Finding]) -> List[str]:
+def _kinds_to_show(last: Dict[str, Ending], errors: List[Finding]) -> List[str]:
     """Choose the kinds of ending that add something to the errors already found."""
-    kinds = [
-        kind for kind in (EXCEPTION, CRASH, START) if kind in last and not last[kind].quote.startswith("`gpuguard.")
-    ]
+    kinds = [it for it in (EXCEPTION, CRASH, START) if it in last and not last[it].quote.startswith("`gpuguard.")]
     kinds += [WORKER] * (WORKER in last and EXCEPTION not in last)
     # An error line before or beside another ending is part of that ending.
-    if ERROR_LINE in last and all(
-        last[ERROR_LINE].at > it.at + min(len(it.text), 300) for it in _fatal(last, ERROR_LINE)
-    ):
+    line = last.get(ERROR_LINE)
+    if line and all(line.at > it.at + min(len(it.text), 300) for it in _fatal(last, ERROR_LINE)):
         kinds.append(ERROR_LINE)
     return kinds or ([kind for kind in (EXCEPTION, CHATTER) if kind in last][:1] if not _serious(errors) else [])
 

@@ -12,7 +12,7 @@ from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
 from .. import allow, settings, text
 from ..findings import alarms_in
 from ..support.portable import read_text, shell_quote, utf8, which
-from . import guarded_python, output, supervisor
+from . import console, guarded_python, supervisor
 from .channel import Channel
 from .summary import Summary
 
@@ -43,7 +43,7 @@ def execute(arguments: Any, options: settings.Layer) -> int:
     if arguments.accept:
         with writing(allow_file):
             added = allow.add_to_file(allow_file, alarms_in(summary.findings()))
-            output.say(f"gpuguard: added {text.count(len(added), 'line')} to {allow_file}")
+            console.say(f"gpuguard: added {text.count(len(added), 'line')} to {allow_file}")
     if arguments.html:
         from ..debug import page
 
@@ -54,9 +54,9 @@ def execute(arguments: Any, options: settings.Layer) -> int:
                 file.write(html)
     if arguments.json:
         with writing("the JSON"):
-            output.write(sys.stdout, json.dumps(summary.to_dict(status), indent=2))
+            console.write(sys.stdout, json.dumps(summary.to_dict(status), indent=2))
     for line in [f"gpuguard: {summary.last_line()}"] + failures:
-        output.say(line)
+        console.say(line)
     return supervisor.exit_status(status or 2 * bool(failures))
 
 
@@ -71,7 +71,7 @@ def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout
         """Wait for a job that uses Theano, but not for the workers of a script that gpuguard has stopped."""
         jobs = {pid for pid, is_script in summary.theano_users.items() if is_script or not summary.ending} & left
         for pid in sorted(jobs - awaited):
-            output.say(f"gpuguard: waiting for process {pid}, which uses Theano in the background")
+            console.say(f"gpuguard: waiting for process {pid}, which uses Theano in the background")
         awaited.update(jobs)
         return bool(jobs)
 

@@ -7,7 +7,7 @@ from .. import enforcement, text
 from ..findings import ERROR, NOTE, Finding, Report, distinct, errors_in
 from ..settings import Settings
 from .channel import Event
-from .output import say
+from .console import say
 
 _CANNOT_RUN = "stopped, because a function with GPU ops built by name cannot run on the CPU"
 _SHOWN_NOTES = ("old-backend-import", "moved")  # these change what the program computes

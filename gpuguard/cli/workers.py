@@ -65,9 +65,7 @@ class Workers:
         """Return each report since the last call, with whether it raised."""
         events = list(self._channel.new_events())
         found = [(each["report"], each["raised"]) for each in events if each["kind"] == "report"]
-        found += [
-            _unchecked(each["python"], "it cannot load gpuguard") for each in events if each["kind"] == "unguarded"
-        ]
+        found += [_unchecked(it["python"], "it cannot load gpuguard") for it in events if it["kind"] == "unguarded"]
         if not self._channel.is_intact():
             found.append(_unchecked("a worker", f"{self._channel.path} was removed, or its disk is full"))
             self.close()

@@ -21,10 +21,6 @@ Edits = List[Tuple[str, str, int]]  # (pattern, replacement, number of matches i
 BEFORE, AFTER = -1, 10  # positions relative to Theano's own GPU passes
 
 
-class EditMissed(Exception):
-    """Theano's C code is not what an edit expects."""
-
-
 def gpu_patch(targets: str, kind: str = WRONG_NUMBER, since: str = "1.0", ops: str = "") -> Callable[..., Patch]:
     """Declare a patch for a started GPU, on targets within `theano.gpuarray`, such as `blas:GpuGemm`."""
     return patch(" ".join("theano.gpuarray." + each for each in targets.split()), GPU_STARTED, kind, since, ops=ops)
@@ -61,7 +57,7 @@ def count_matches(edits: Edits, source: str) -> None:
     for pattern, replacement, times in edits:
         source, found = re.subn(pattern, replacement, source)
         if found != times:
-            raise EditMissed(f"Theano's C code has `{pattern}` {found} times, not {times}")
+            raise LookupError(f"Theano's C code has `{pattern}` {found} times, not {times}")
 
 
 def edited(edits: Edits, code: Any) -> Any:

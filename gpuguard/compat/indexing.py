@@ -206,9 +206,7 @@ def check_row_updates(changes: Changes, at_once: Any, in_a_loop: Any) -> None:
     """An update of rows checks the shape of its values, and the last assignment to a row wins. Theano reads past the
     values, and lets any assignment win."""
     launchers = vars(sys.modules["theano.gpuarray.basic_ops"].GpuKernelBase)["c_support_code_struct"]
-    editing.replace(
-        changes, at_once, gpu_kernels=_row_kernels, c_code=_row_update_code, c_support_code_struct=launchers
-    )
+    editing.replace(changes, at_once, gpu_kernels=_row_kernels, c_code=_row_code, c_support_code_struct=launchers)
     editing.add_support(changes, at_once, "update_rows.h")
     editing.enclose(changes, at_once, "x y rows -> z", _CHECK_SHAPE % ("length_of($rows, 0)", _MISMATCH))
     editing.enclose(changes, in_a_loop, "x y rows -> z", _CHECK_SHAPE % ("PyArray_SIZE($rows)", _MISMATCH))
@@ -228,7 +226,7 @@ def _row_kernels(op: Op, node: Apply, tag: str) -> List[Any]:
     return [editing.kernel("update_rows", tag, parameters, [x.dtype, rows.dtype], **fields)]
 
 
-def _row_update_code(op: Op, node: Apply, tag: str, inputs: List[str], outputs: List[str], sub: Dict[str, str]) -> str:
+def _row_code(op: Op, node: Apply, tag: str, inputs: List[str], outputs: List[str], sub: Dict[str, str]) -> str:
     (x, y, rows), (z,), options = inputs, outputs, sub["params"]
     if not node.inputs[0].ndim == node.inputs[1].ndim == 2:
         raise NotImplementedError("only for matrices")

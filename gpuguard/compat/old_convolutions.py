@@ -50,18 +50,14 @@ class _Convolution(Formula):
 class GpuDnnConv(_Convolution):
     """Computes `alpha * conv(img, kern) + beta * output`."""
 
-    def _formula(
-        self, img: Tensor, kern: Tensor, output: Tensor, desc: Any, alpha: Any = None, beta: Any = None
-    ) -> Tensor:
+    def _formula(self, img: Any, kern: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Tensor:
         return _blend(desc.owner.op.abstract()(*_tensors(img, kern)), output, alpha, beta)
 
 
 class GpuDnnConvGradI(_Convolution):
     """Computes `alpha * gradient + beta * output`, with the gradient for the images."""
 
-    def _formula(
-        self, kern: Tensor, topgrad: Tensor, output: Tensor, desc: Any, alpha: Any = None, beta: Any = None
-    ) -> Tensor:
+    def _formula(self, kern: Any, topgrad: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Tensor:
         kern, topgrad, output = _tensors(kern, topgrad, output)
         return _blend(desc.owner.op.abstract("_gradInputs")(kern, topgrad, output.shape[2:]), output, alpha, beta)
 
@@ -69,9 +65,7 @@ class GpuDnnConvGradI(_Convolution):
 class GpuDnnConvGradW(_Convolution):
     """Computes `alpha * gradient + beta * output`, with the gradient for the filters."""
 
-    def _formula(
-        self, img: Tensor, topgrad: Tensor, output: Tensor, desc: Any, alpha: Any = None, beta: Any = None
-    ) -> Tensor:
+    def _formula(self, img: Any, topgrad: Any, output: Any, desc: Any, alpha: Any = None, beta: Any = None) -> Tensor:
         img, topgrad, output = _tensors(img, topgrad, output)
         return _blend(desc.owner.op.abstract("_gradWeights")(img, topgrad, output.shape[2:]), output, alpha, beta)
 
@@ -119,11 +113,9 @@ def dnn_gradweight(img: Tensor, topgrad: Tensor, kerns_shp: Any, *args: Any, **k
     return _gradient(GpuDnnConvGradW(), img, topgrad, kerns_shp, *args, **kwargs)
 
 
-def _gradient(
-    op: Formula, operand: Tensor, topgrad: Tensor, shape: Any, border_mode: Any = "valid", *args: Any, **kw: Any
-) -> Tensor:
-    output = T.AllocEmpty(topgrad.dtype)(*T.as_tensor_variable(shape))
-    return op(operand, topgrad, output, GpuDnnConvDesc(border_mode, *args, **kw)())
+def _gradient(op: Formula, x: Any, top: Any, shape: Any, border_mode: Any = "valid", *args: Any, **kw: Any) -> Tensor:
+    output = T.AllocEmpty(top.dtype)(*T.as_tensor_variable(shape))
+    return op(x, top, output, GpuDnnConvDesc(border_mode, *args, **kw)())
 
 
 def _in_three_dimensions(function: Any, place_of_subsample: int) -> Any:

@@ -8,7 +8,7 @@ import theano
 
 from .. import devices, enforcement, settings
 from ..debug import mock_gpu
-from ..findings import WARNING, Finding, Report, errors_in
+from ..findings import WARNING, Finding, errors_in
 from ..support import frames
 from ..support.portable import native
 
@@ -27,14 +27,13 @@ def use(
 ) -> None:
     if not re.match(r"(cpu|(gpu|cuda)\d*)$", device):
         raise ValueError("Invalid device identifier", device)
-    wanted, start, backend = device.replace("gpu", "cuda"), devices.start_record(), devices.started()
+    wanted, start, backend = device.replace("gpu", "cuda"), devices.start, devices.started()
     if device == "cpu" or mock_gpu.is_active():
         return
     if backend and wanted != "cuda" and _number(wanted) not in map(_number, devices.contexts()):
         message, why = f"`use({device!r})` is ignored", f"Theano has started on {backend.device} already"
         cure = f"to run there, use `gpuguard run --device {wanted}`, or set `device={wanted}` in THEANO_FLAGS"
-        finding = Finding("config-ignored", WARNING, message, why, cure, at=frames.caller())
-        enforcement.enforce(Report([finding], checked=False), settings.current())
+        enforcement.announce([Finding("config-ignored", WARNING, message, why, cure, at=frames.caller())])
     elif start.failure or (not backend and errors_in(start.cpu_reason)):
         enforcement.enforce_start(start.failure or start.cpu_reason, settings.current(), start.cause)
     elif not devices.contexts():

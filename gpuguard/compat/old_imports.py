@@ -88,7 +88,7 @@ def _supply(name: str, is_pickled: bool) -> Any:
 
 def _note_repair(name: str) -> None:
     note = Finding("repair", NOTE, f"`{name}` was put back", "Theano has removed it, or what it is built on")
-    devices.record_start(notes=devices.start_record().notes + [note])
+    devices.start.notes.append(note)
     enforcement.logger.info("%s", note)
 
 
@@ -101,7 +101,7 @@ def _report_withheld(name: str) -> Finding:
     cure = "to have it supplied, run with `--move` (`move=True`), or import it once outside the `try`"
     message = f"the import of `{name}` fails, as it does without gpuguard"
     note = Finding("old-backend-import", NOTE, message, why, cure, at=frames.caller())
-    enforcement.enforce(Report([note], checked=False), settings.current())
+    enforcement.announce([note])
     return Finding(note.rule, ERROR, message, why, cure)
 
 

@@ -79,9 +79,7 @@ class GpuDnnPool(_Pooling):
 
 
 class GpuDnnPoolGrad(_Pooling):
-    def _formula(
-        self, inp: Tensor, out: Tensor, inp_grad: Tensor, ws: Any, stride: Any = None, pad: Any = None
-    ) -> Tensor:
+    def _formula(self, inp: Any, out: Any, inp_grad: Any, ws: Any, stride: Any = None, pad: Any = None) -> Tensor:
         img, out, gradient = (T.as_tensor_variable(each) for each in (inp, out, inp_grad))
         mode, window = self._mode_and_window(ws, stride, pad)
         if mode == "max":

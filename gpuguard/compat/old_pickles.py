@@ -14,7 +14,7 @@ from theano.sandbox import rng_mrg
 from theano.tensor.nnet.abstract_conv import BaseAbstractConv
 
 from .. import enforcement, settings
-from ..findings import ERROR, WARNING, Finding, Report
+from ..findings import ERROR, WARNING, Finding
 from ..support import Apply, Tensor, frames
 from ..support.patches import HOOK, Changes, patch
 from . import old_callers, old_stand_ins
@@ -123,8 +123,7 @@ def _refuse(what: str, why: str, cure: str) -> None:
         del _waiting[:]
         message = f"this pickle holds {what}"
         if settings.current().level != "off" and old_callers.would_catch(ImportError):  # it may restart silently
-            warning = Finding("gpu-pickle", WARNING, message, why, cure, at=frames.caller())
-            enforcement.enforce(Report([warning], checked=False), settings.current())
+            enforcement.announce([Finding("gpu-pickle", WARNING, message, why, cure, at=frames.caller())])
         old_stand_ins.fail(Finding("gpu-pickle", ERROR, message, why, cure), ImportError)
 
 

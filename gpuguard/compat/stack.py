@@ -10,17 +10,8 @@ from typing import Any, Callable, Dict
 from .. import devices
 from ..machine import cudnn, packages
 from ..machine.configuration import Configuration
-from ..support import version_tuple
-from ..support.patches import (
-    BEFORE_THEANO,
-    FAILURE,
-    ON_IMPORT,
-    READING_FLAGS,
-    THEANO_IMPORTED,
-    WRONG_NUMBER,
-    Changes,
-    patch,
-)
+from ..support import patches, version_tuple
+from ..support.patches import BEFORE_THEANO, FAILURE, READING_FLAGS, THEANO_IMPORTED, Changes, patch
 from ..support.portable import utf8
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
@@ -87,7 +78,7 @@ def use_numpys_blas(changes: Changes, flags: Dict[str, str], numpy: Any, config:
 @patch(_FLAGS, READING_FLAGS, FAILURE, until="0.9.0")
 def turn_cudnn_off(changes: Changes, flags: Dict[str, str], config: Configuration) -> None:
     """On the old backend, cuDNN 8 or newer is turned off. None of that backend's cuDNN ops compiles against it."""
-    if devices.start_record().uses_old_backend and cudnn.stops_old_backend(config):
+    if devices.start.uses_old_backend and cudnn.stops_old_backend(config):
         changes.set_item(flags, "dnn.enabled", "False")
 
 
@@ -131,7 +122,7 @@ def restore_scipys_convolution(changes: Changes, *modules: Any) -> None:
         changes.set(module, "_convolve2d", lambda x, kernel, flips, *border: signal.convolve2d(x, kernel, *border))
 
 
-@patch("theano.compile.function_module:FunctionMaker", THEANO_IMPORTED, WRONG_NUMBER, ops="Op")
+@patch("theano.compile.function_module:FunctionMaker", THEANO_IMPORTED, patches.WRONG_NUMBER, ops="Op")
 def keep_order_in_copies(changes: Changes, maker_class: Any) -> None:
     """A copy of a function runs its ops in a safe order. Theano's may overwrite a value that is yet to be read."""
 
@@ -146,14 +137,14 @@ def keep_order_in_copies(changes: Changes, maker_class: Any) -> None:
     changes.wrap(maker_class, "__init__", initialise)
 
 
-@patch("lasagne.layers.conv", ON_IMPORT, FAILURE)
+@patch("lasagne.layers.conv", patches.ON_IMPORT, FAILURE)
 def hide_lasagnes_warning(changes: Changes, layers: Any) -> None:
     """The warning about Lasagne 0.1's `image_shape` is hidden. Theano renamed that keyword, and still takes it."""
     if version_tuple(packages.package_version(sys.modules["lasagne"].__path__[0], "__init__.py")) < (0, 2):
         changes.hide_warning("The `image_shape` keyword", module="lasagne")
 
 
-@patch("pygpu", ON_IMPORT, FAILURE, since="0.9")
+@patch("pygpu", patches.ON_IMPORT, FAILURE, since="0.9")
 def start_newest_gpus(changes: Changes, pygpu: Any) -> None:
     """From capability 10.0 up, kernels are built for 9.0, and the driver translates them. libgpuarray cuts the name
     `compute_120` down to `compute_12`."""

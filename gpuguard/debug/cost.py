@@ -17,6 +17,7 @@ from ..support import Apply, Function
 from ..support.patches import Changes
 from . import replay
 
+PerNode = Dict[Apply, float]
 _SECONDS, _FEWEST_CALLS, _MOST_CALLS = 0.5, 3, 30
 # Below about this many elements, launching a kernel takes longer than a CPU needs for the whole op.
 _SMALL_ARRAY = 10000
@@ -52,7 +53,7 @@ def profile_report(function: Function, args: Tuple[Any, ...], kwargs: Dict[str, 
     return _report(judgement, seconds, sizes, largest, wall)
 
 
-def _by_node(function: Function, call: Any, calls: int) -> Tuple[Dict[Apply, float], Dict[Apply, float], int]:
+def _by_node(function: Function, call: Any, calls: int) -> Tuple[PerNode, PerNode, int]:
     """Measure each node's median time and the bytes of its result, and the number of items in the largest array."""
     runs: List[Any] = []
     sizes: Any = Counter()
@@ -77,9 +78,7 @@ def _by_node(function: Function, call: Any, calls: int) -> Tuple[Dict[Apply, flo
     return {node: float(numpy.median([run[node] for run in runs[1:]])) for node in runs[0]}, sizes, largest[0]
 
 
-def _report(
-    judgement: Judgement, seconds: Dict[Apply, float], sizes: Dict[Apply, float], largest: int, wall: float
-) -> Report:
+def _report(judgement: Judgement, seconds: PerNode, sizes: PerNode, largest: int, wall: float) -> Report:
     report, place = judgement.report, judgement.placement.place
     # A scan's own time holds that of its body, and a body that two scans share is counted once.
     leaves = {node.source: where for node, where in place.items() if node.inner is None}

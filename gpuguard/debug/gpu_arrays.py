@@ -50,13 +50,8 @@ def is_gpu_array(value: Any) -> bool:
 
 def fits(array: Any, spare: Any) -> bool:
     """Tell whether `copy` can put the array into `spare`, which is an earlier copy of an array of its type."""
-    return (
-        is_gpu_array(array)
-        and is_gpu_array(spare)
-        and array.shape == spare.shape
-        and array.strides == spare.strides
-        and array.itemsize in _WORDS
-    )
+    are_on_gpu = is_gpu_array(array) and is_gpu_array(spare)
+    return are_on_gpu and (array.shape, array.strides) == (spare.shape, spare.strides) and array.itemsize in _WORDS
 
 
 def copy(pairs: List[Tuple[GpuArray, GpuArray]]) -> None:

@@ -107,7 +107,7 @@ def _follow_settings(options: Settings) -> None:
                 _shown.undo()
             elif not is_active():
                 _has_promised_cudnn = False
-                install(_shown, devices.start_record().context_names, _answer_about_cudnn, options)
+                install(_shown, devices.start.context_names, _answer_about_cudnn, options)
                 show_mock_to_program.apply(_shown)
 
 
@@ -156,8 +156,8 @@ def show_mock_to_program(changes: Changes, config: Any, backend: Any, maker_clas
             maker.linker = Unlinked(maker.fgraph)
 
     changes.wrap(maker_class, "__init__", initialise)
-    if devices.start_record().predicted_device:
-        changes.set_flag(config, "device", devices.start_record().predicted_device)
+    if devices.start.predicted_device:
+        changes.set_flag(config, "device", devices.start.predicted_device)
     if backend.pygpu is None:
         offer_pygpu(changes)
         changes.set(backend, "pygpu", _PYGPU)

@@ -43,7 +43,5 @@ def _around(centre: List[Node], place: Dict[Node, str], readers: Dict[Any, List[
         for each in after(node):
             links += [(node, each)] + [(each, far) for far in (after(each) if place[each] == COPY else [])]
     shown: List[Any] = list(OrderedDict.fromkeys(centre + [end for link in links for end in link]))
-    boxes = [
-        (str(each), place[each]) if each in place else (str(each.source.name or each.origin), "input") for each in shown
-    ]
+    boxes = [(str(it), place[it]) if it in place else (str(it.source.name or it.origin), "input") for it in shown]
     return Picture(boxes, sorted({(shown.index(start), shown.index(end)) for start, end in links}))

@@ -26,7 +26,7 @@ _GPUGUARD_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 def keep_traces(changes: Changes, utils: Any, graph_class: Any) -> None:
     """Each variable keeps the user's line that built it. Libraries, gradients and optimisations would lose it."""
     changes.wrap(utils, "simple_extract_stack", _stack_with_users_line)
-    changes.wrap(graph_class, "replace", _replace_keeping_trace)
+    changes.wrap(graph_class, "replace", _replace)
 
 
 def _stacks(variable: Tensor) -> List[Any]:
@@ -34,15 +34,11 @@ def _stacks(variable: Tensor) -> List[Any]:
     return [trace] if trace and isinstance(trace[0], tuple) else trace
 
 
-def _stack_with_users_line(
-    extract: Callable[..., Any], f: Any = None, limit: Optional[int] = None, skips: Any = ()
-) -> Any:
+def _stack_with_users_line(extract: Callable[..., Any], f: Any = None, limit: Any = None, skips: Any = ()) -> Any:
     if limit == 0:
         return []
     start = f or sys._getframe(2)
-    stack = [
-        entry for entry in extract(start, limit, skips) if _GPUGUARD_FOLDER not in entry[0]
-    ]  # keep gpuguard out of pickles
+    stack = [it for it in extract(start, limit, skips) if _GPUGUARD_FOLDER not in it[0]]  # a graph may be pickled
     for frame in frames.outwards(start):
         file, function = frame.f_code.co_filename, frame.f_code.co_name
         if function == "access_term_cache" and frames.in_package(file, "theano"):  # building one op's gradient
@@ -53,9 +49,7 @@ def _stack_with_users_line(
     return stack
 
 
-def _replace_keeping_trace(
-    replace: Callable[..., Any], fgraph: FunctionGraph, r: Tensor, new_r: Tensor, *args: Any, **kwargs: Any
-) -> Any:
+def _replace(replace: Any, fgraph: FunctionGraph, r: Tensor, new_r: Tensor, *args: Any, **kwargs: Any) -> Any:
     """Give each new node that has no trace the trace of its nearest reader, then make the replacement."""
     pending, seen = [(new_r, _stacks(r))], set()
     while pending:

@@ -12,7 +12,7 @@ from ..settings import Settings
 from ..support import Apply, Function, Tensor, patches
 from ..support.frames import Place
 from ..text import short_path
-from . import source_lines
+from . import names, source_lines
 from .placement import GPU, LOOPS, Placement, Stretch, Target
 from .source_lines import Origin
 from .walk import Node, gc_paused, runs_c, scalar_nodes, walk
@@ -20,18 +20,6 @@ from .walk import Node, gc_paused, runs_c, scalar_nodes, walk
 _NO_GPU_PASSES = (
     "its optimizer does not run the passes that move work to the GPU",
     "use `optimizer=fast_run` or `fast_compile`, and exclude neither `gpuarray` nor `gpu`",
-)
-_PYTHON_LINKER = (
-    "`mode=FAST_COMPILE` and `linker=py` run ops in Python, and most GPU ops exist only in C",
-    'use `mode=theano.Mode(linker="cvm", optimizer="fast_compile")`',
-)
-_HOST_PARAMETER = (
-    'it was made for the CPU (`T._shared`, `target="cpu"`), or before the GPU was started',
-    "make it with `theano.shared(value)`, after the GPU has started",
-)
-_ROUND_TRIP = (
-    "Theano gives this op its arguments on the host, and takes its results there",
-    "for an `OpFromGraph`, pass `inline=True`",
 )
 _OTHER_NUMBERS = "it keeps its distribution, but draws other numbers than NumPy"
 # These have a `perform` that only raises.
@@ -77,8 +65,6 @@ class Judgement:
         if place and allow.code(place.source):
             return place
         if self._source and not self._fingerprint:
-            from . import names
-
             results = [spec.variable for spec in self._source.outputs] + [spec.update for spec in self._source.inputs]
             self._fingerprint = names.fingerprint([each for each in results if each is not None])
         file, line, _ = place or ("<unknown>", 0, "")
@@ -86,8 +72,6 @@ class Judgement:
 
     def _add(self, finding: Finding, nodes: List[Node], place: Optional[Place]) -> None:
         """Record a finding unless `allow` accepts it. Slow ops vary, so the entry offered for one is its name."""
-        from . import names
-
         site, name = self._site(place), names.full(nodes[0]) if finding.rule == "slow-gpu-op" else finding.rule
         ops = [] if finding.rule == "unrepaired" else [finding.op]  # allowing an op must not hide wrong numbers
         if not self._is_accepted([finding.rule, name] + ops, site):
@@ -108,8 +92,6 @@ class Judgement:
             self._judge_stretch(everything, "cpu-function")
 
     def _judge_stretch(self, stretch: Stretch, rule: str) -> None:
-        from . import names
-
         minor = self.placement.label_work
         places = {node: self._place(node) for node in stretch.causes}
         sites = {node: self._site(places[node]) for node in stretch.causes}
@@ -155,10 +137,14 @@ class Judgement:
             name = f"the shared variable `{variable.source.name}`" if variable.source.name else "a shared variable"
             message = f"{name} lives on the host, and is copied to the GPU on every call"
             place = source_lines.of_first_use(variable.source) or self._place(copy)
-            self._add(Finding("host-parameter", WARNING, message, *_HOST_PARAMETER), [copy], place)
+            why = 'it was made for the CPU (`T._shared`, `target="cpu"`), or before the GPU was started'
+            cure = "make it with `theano.shared(value)`, after the GPU has started"
+            self._add(Finding("host-parameter", WARNING, message, why, cure), [copy], place)
         for node in self.placement.round_trips:
             message = f"{node.op} computes on the GPU, but its data goes through the host"
-            self._add(Finding("host-copy", NOTE, message, *_ROUND_TRIP, op=node.op), [node], self._place(node))
+            why = "Theano gives this op its arguments on the host, and takes its results there"
+            cure = "for an `OpFromGraph`, pass `inline=True`"
+            self._add(Finding("host-copy", NOTE, message, why, cure, op=node.op), [node], self._place(node))
 
     def _judge_slow_ops(self) -> None:
         for node in self.placement.slow_ops:
@@ -189,7 +175,9 @@ class Judgement:
         for node in [node for node in on_gpu if node.inner is None and not _runs_in_python(node)][:1]:
             message = f"its linker cannot run {node.op}, so every call would fail"
             place = self._compiled_at or self._place(node)
-            self._add(Finding("python-linker", ERROR, message, *_PYTHON_LINKER), [], place)
+            why = "`mode=FAST_COMPILE` and `linker=py` run ops in Python, and most GPU ops exist only in C"
+            cure = 'use `mode=theano.Mode(linker="cvm", optimizer="fast_compile")`'
+            self._add(Finding("python-linker", ERROR, message, why, cure), [], place)
 
     def _judge_fastmath(self, on_gpu: List[Node]) -> None:
         message = "`pow` on the GPU gives NaN if its base is negative"

@@ -3,12 +3,13 @@
 import contextlib
 import gc
 import re
-from typing import Any, Callable, Container, Dict, FrozenSet, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Container, Dict, FrozenSet, Iterator, List, Optional, Sequence, Tuple
 
 from ..support import Apply, Function, FunctionGraph, Op, Tensor
 from ..support.portable import STRING_TYPES
 
 INPUT, SHARED, CONSTANT, COMPUTED = "input", "shared", "constant", "node"
+InnerGraph = Callable[[Op], FunctionGraph]  # gives the body of a scan or an `OpFromGraph`, or None
 GPU_TYPES = ("GpuArrayType", "CudaNdarrayType")
 FEW = 16  # a constant with at most this many items counts as a scalar
 
@@ -105,7 +106,7 @@ def gc_paused() -> Iterator[None]:
             gc.enable()
 
 
-def walk(fgraph: FunctionGraph, inner_graph: Callable[[Op], FunctionGraph] = linked_inner_graph) -> List[Node]:
+def walk(fgraph: FunctionGraph, inner_graph: InnerGraph = linked_inner_graph) -> List[Node]:
     """Return the graph's nodes in topological order. `inner_graph(op)` gives an op's inner graph, or None."""
     return _walk(fgraph, inner_graph, {})
 
@@ -123,9 +124,7 @@ def _scalar_names(scalar_op: Op) -> FrozenSet[str]:
     return frozenset(name for node in fused for name in _scalar_names(node.op))
 
 
-def _walk(
-    fgraph: FunctionGraph, inner_graph: Callable[[Op], FunctionGraph], variables: Dict[Tensor, Variable]
-) -> List[Node]:
+def _walk(fgraph: FunctionGraph, inner_graph: InnerGraph, variables: Dict[Tensor, Variable]) -> List[Node]:
     def variable(source: Tensor) -> Variable:
         if source not in variables:
             variables[source] = Variable(source)
@@ -148,9 +147,7 @@ def _walk(
     return nodes
 
 
-def clone_graph(
-    outputs: List[Tensor], replaced: Dict[Tensor, Tensor], skipped: Iterable[str] = ()
-) -> Dict[Tensor, Tensor]:
+def clone_graph(outputs: List[Tensor], replaced: Dict[Tensor, Tensor], skipped: Any = ()) -> Dict[Tensor, Tensor]:
     """Copy a graph with `replaced` substituted and `skipped` ops bypassed, and map each variable to its copy."""
     copies = dict(replaced)
     for node in toposorted(outputs, replaced):

@@ -30,9 +30,8 @@ def check_nvcc(inventory: Inventory) -> List[Finding]:
     if nvcc is None or answer is None:
         return [_no_nvcc(inventory)] if is_old else []
     if answer.status != 0 or not nvcc.version:
-        message = f"`{nvcc.path} --version` " + (
-            processes.describe_exit(answer) if answer.status != 0 else "named no release"
-        )
+        outcome = "named no release" if answer.status == 0 else processes.describe_exit(answer)
+        message = f"`{nvcc.path} --version` {outcome}"
         if not is_old:
             return [Finding("nvcc", NOTE, message, "the new backend does not use nvcc")]
         cure = "repair that toolkit, or put another first on PATH"

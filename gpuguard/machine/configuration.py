@@ -242,7 +242,7 @@ def check_keras(config: Configuration) -> List[Finding]:
     return [Finding("floatx-unset", WARNING, message, _FLOAT64, cure, file=file)]
 
 
-def fastmath(config: Configuration, backend: str) -> Iterator[Finding]:
+def check_fastmath(config: Configuration, backend: str) -> Iterator[Finding]:
     """Warn of `nvcc.fastmath` in a diagnosis. A running program is warned only when a graph has a `pow`."""
     if backend == OLD and config.get("nvcc.fastmath").lower() in ("true", "1"):
         message = f"`nvcc.fastmath` is on, in {config.origin('nvcc.fastmath')}, and can turn a loss into NaN"

@@ -245,9 +245,8 @@ def _library_cure(inventory: "Inventory", library: str, has_rival: bool = False)
         return _settings_cure(inventory, include, folder, has_rival)
     links = os.path.expanduser("~/cudnn-links")
     command = "mkdir {0} && ln -s {1}/libcudnn*.so.* {0} && ln -s {2} {0}/libcudnn.so\nthen "
-    return command.format(*map(shell_quote, (links, folder, library))) + _settings_cure(
-        inventory, include, links, has_rival
-    )
+    settings = _settings_cure(inventory, include, links, has_rival)
+    return command.format(*map(shell_quote, (links, folder, library))) + settings
 
 
 def _settings_cure(inventory: "Inventory", include: str, folder: str, has_rival: bool = False) -> str:

@@ -6,21 +6,10 @@ import sys
 from collections import OrderedDict
 from typing import Any, Callable, Iterable, Iterator, List, Optional, Tuple
 
-from .. import devices, enforcement, settings
+from .. import devices, enforcement, findings, settings
 from ..devices import NEW
 from ..errors import CompileError
-from ..findings import (
-    ERROR,
-    NOTE,
-    Finding,
-    Report,
-    alarms_in,
-    distinct,
-    errors_in,
-    referring_to_doctor,
-    root_cause_first,
-    unchecked,
-)
+from ..findings import ERROR, NOTE, Finding, Report, alarms_in, distinct, errors_in, root_cause_first
 from ..support import dotted, imports
 from . import cache, compilers, configuration, cudnn, driver, gpus, libraries, loader, packages
 from .configuration import Configuration
@@ -68,10 +57,10 @@ class MachineChecks:
         try:
             self.findings += check()
         except Exception as error:
-            self.findings.append(unchecked(what, error))
+            self.findings.append(findings.unchecked(what, error))
 
     def _libraries(self, repairs: bool) -> List[Finding]:
-        has_started = devices.start_record().options is not None
+        has_started = devices.start.options is not None
         path = loader.library_path_at_start() if has_started else os.environ.get("LD_LIBRARY_PATH", "")
         inventory = self.inventory = Inventory(self.config, self.choice.backend, path, cudnn.add_to)
         if not self.is_cuda:
@@ -100,11 +89,10 @@ def report() -> Report:
     found = packages.obstacles(install, machine.wants_gpu) + configuration.check(config) + choice.findings
     found += [each for each in choice.cpu_reason if each.rule != "config-invalid"]  # `check` has that one
     found += [each for each in machine.findings if not (backend and each.rule == "gpus-taken")]  # we hold that GPU
-    found += devices.repair_notes() + devices.start_record().failure
+    found += devices.repair_notes() + devices.start.failure
     if install and machine.wants_gpu:
-        found += configuration.check_for_gpu(config, choice.backend) + list(
-            configuration.fastmath(config, choice.backend)
-        )
+        found += configuration.check_for_gpu(config, choice.backend)
+        found += configuration.check_fastmath(config, choice.backend)
         found += configuration.check_keras(config)
     if install is None:
         found += [packages.not_guarded(name) for name in packages.SUCCESSORS if imports.location(name)]
@@ -113,7 +101,7 @@ def report() -> Report:
     return result
 
 
-def explain_failed_start(machine: MachineChecks, said: str, cause: Any, earlier: List[Finding]) -> List[Finding]:
+def failed_start(machine: MachineChecks, said: str, cause: Any, earlier: List[Finding]) -> List[Finding]:
     """Weigh what Theano `said` against the checks on the machine, and list the findings with the cause first."""
     options, choice = settings.current(), machine.choice
     if not choice.cpu_reason and options.predict is not True:
@@ -129,11 +117,11 @@ def explain_failed_start(machine: MachineChecks, said: str, cause: Any, earlier:
         unconfirmed = [each for each in unconfirmed if not each._is_guess]
     errors = confirmed + root_cause_first(unconfirmed + [each for each in errors_in(facts) if each not in confirmed])
     # A failed start of the backend is logged. An exception out of the import may have nothing to do with CUDA.
-    if not errors or (not recognised and devices.start_record().theano is None):
+    if not errors or (not recognised and devices.start.theano is None):
         message = f"Theano could not start `{choice.device or 'cpu'}`"
         why = said.strip()[-600:] or "it gave no reason, and is on the CPU"
         cure = "`gpuguard doctor` lists the libraries and settings in use"
-        errors.insert(0, referring_to_doctor(Finding("start-failed", ERROR, message, why, cure)))
+        errors.insert(0, findings.referring_to_doctor(Finding("start-failed", ERROR, message, why, cure)))
     # Drop what Theano says of every failure, and its advice to write `device=cuda*`, which does not work.
     words = " ".join(said.replace("Could not initialize pygpu, support disabled", "").split())
     reason = "" if isinstance(cause, CompileError) else words.partition(" Use device=cuda*")[0][:400]

@@ -3,8 +3,8 @@
 libcuda lists them, so CUDA_VISIBLE_DEVICES and CUDA's own order hold, with numbers, UUIDs or MIG instances.
 """
 
+import ast
 import ctypes
-import json
 import os
 import re
 import sys
@@ -17,21 +17,12 @@ from .cuda import cuda_release, loaded_libraries
 NO_LIBRARY, NO_DEVICE = "no library", "CUDA_ERROR_NO_DEVICE"
 
 _NAMES = {"win32": ["nvcuda.dll"], "darwin": ["libcuda.dylib"]}.get(sys.platform, ["libcuda.so.1", "libcuda.so"])
-_ERRORS = {
-    3: "CUDA_ERROR_NOT_INITIALIZED",
-    34: "CUDA_ERROR_STUB_LIBRARY",
-    46: "CUDA_ERROR_DEVICE_UNAVAILABLE",
-    100: NO_DEVICE,
-    102: "CUDA_ERROR_DEVICE_NOT_LICENSED",
-    304: "CUDA_ERROR_OPERATING_SYSTEM",
-    800: "CUDA_ERROR_NOT_PERMITTED",
-    802: "CUDA_ERROR_SYSTEM_NOT_READY",
-    803: "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
-    804: "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE",
-    805: "CUDA_ERROR_MPS_CONNECTION_FAILED",
-    807: "CUDA_ERROR_MPS_SERVER_NOT_READY",
-    999: "CUDA_ERROR_UNKNOWN",
-}
+# fmt: off
+_ERRORS = {3: "NOT_INITIALIZED", 34: "STUB_LIBRARY", 46: "DEVICE_UNAVAILABLE", 100: "NO_DEVICE",
+           102: "DEVICE_NOT_LICENSED", 304: "OPERATING_SYSTEM", 800: "NOT_PERMITTED", 802: "SYSTEM_NOT_READY",
+           803: "SYSTEM_DRIVER_MISMATCH", 804: "COMPAT_NOT_SUPPORTED_ON_DEVICE", 805: "MPS_CONNECTION_FAILED",
+           807: "MPS_SERVER_NOT_READY", 999: "UNKNOWN"}
+# fmt: on
 _CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _KERNEL_MODULE = "/proc/driver/nvidia/version"
 
@@ -86,18 +77,13 @@ def query_in_child() -> Driver:
     """Ask from a child process, since a broken driver can hang or crash, and a started one does not survive `fork`."""
     from ..support import processes
 
-    call = f"it.query(True, {_opened_here()}, {os.getpid()})"
-    outcome = processes.run_python(f"import json, gpuguard.machine.driver as it; print(json.dumps({call}))")
+    code = f"from gpuguard.machine.driver import query; it = query(True, {_opened_here()}, {os.getpid()})\n"
+    outcome = processes.run_python(code + "print((it.release, list(map(tuple, it.gpus)), it.problem, it.parts))")
     try:
-        release, gpus, problem, parts = json.loads(outcome.output.strip().splitlines()[-1])
-    except (ValueError, IndexError):
+        release, gpus, problem, parts = ast.literal_eval(outcome.output.strip().splitlines()[-1])
+    except (ValueError, TypeError, SyntaxError, IndexError):
         return Driver(None, [], f"the process that asked it {processes.describe_exit(outcome)}", [])
-    return Driver(
-        release and tuple(release),
-        [Gpu(each[0], native(each[1]), tuple(each[2]), each[3], each[4]) for each in gpus],
-        native(problem),
-        [list(map(native, part)) for part in parts],
-    )
+    return Driver(release, [Gpu(*each) for each in gpus], problem, parts)
 
 
 def loaded_nvrtc_release(path: str) -> Version:
@@ -204,4 +190,4 @@ def _text(function: Callable[..., int], device: int) -> bytes:
 
 def _check(status: int) -> None:
     if status:
-        raise _Refused(_ERRORS.get(status, f"CUDA error {status}"))
+        raise _Refused("CUDA_ERROR_" + _ERRORS[status] if status in _ERRORS else f"CUDA error {status}")

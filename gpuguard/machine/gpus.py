@@ -92,9 +92,8 @@ def check_any_usable(driver: Driver) -> List[Finding]:
     if driver.problem:
         known = {NO_LIBRARY: _NO_DRIVER, NO_DEVICE: _HIDDEN if _visibility() else _NO_CARD}
         finding = known.get(driver.problem, _NO_ANSWER).fill(problem=driver.problem, visibility=_visibility())
-        return (
-            _parts_differ(driver) or (_explain_status(driver.problem) if finding.rule == "driver" else []) or [finding]
-        )
+        explained = _explain_status(driver.problem) if finding.rule == "driver" else []
+        return _parts_differ(driver) or explained or [finding]
     return [] if _usable(driver) else [_ALL_TAKEN.fill(states="; ".join(_state(gpu) for gpu in driver.gpus))]
 
 
@@ -105,9 +104,7 @@ def named(driver: Driver, device: str) -> Optional[Gpu]:
 def _obstacle(backend: str, install: Install, config: Configuration, ask: Callable[[], Driver]) -> str:
     """Say why a backend clearly cannot work here, without starting it, or return an empty string."""
     if backend == NEW:
-        return (
-            "".join(each.message for each in packages.check_pygpu_release(install)) if install.has_old_backend else ""
-        )
+        return "".join(it.message for it in packages.check_pygpu_release(install) if install.has_old_backend)
     if not install.has_old_backend:
         return f"Theano {install.version} no longer has the old backend"
     nvcc = cuda.find_nvcc(config)

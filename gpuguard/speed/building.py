@@ -1,8 +1,6 @@
 """Spend less time in g++: build a function's missing C modules on every core, and build fewer of them.
 
-Theano links as it always does, under its own lock. At the first module that it lacks, g++ is started on all that the
-function needs, and each of Theano's own calls of g++ is then answered with the finished file. What has failed, or was
-not foreseen, is left to that call, so errors and the cache's entries are Theano's own.
+"Compiling" in docs/design.rst has the method.
 """
 
 import functools
@@ -197,9 +195,7 @@ def _in_folder(command: List[str], folder: str) -> Tuple[str, ...]:
 @patch("theano:Op", THEANO_IMPORTED, SLOWNESS, since="1.0")
 def fold_in_python(changes: Changes, op_class: Any) -> None:
     """Constants that are only moved or measured are folded by NumPy. Theano builds a C module for each."""
-    changes.set(
-        op_class, "python_constant_folding", lambda op, node: type(op).__name__ in _EXACT_OPS and _is_theanos(op)
-    )
+    changes.set(op_class, "python_constant_folding", lambda op, _: type(op).__name__ in _EXACT_OPS and _is_theanos(op))
 
 
 @patch("theano.gof:COp,CLinker", THEANO_IMPORTED, SLOWNESS, since="1.0")

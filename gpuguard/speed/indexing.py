@@ -17,20 +17,8 @@ from theano.tensor.type_other import MakeSlice, NoneTypeT, SliceType
 from ..devices import has_repairs
 from ..graph.walk import FEW
 from ..support import Apply, Tensor
-from .formulas import (
-    elementwise,
-    integer,
-    lengths,
-    move,
-    padded,
-    permuted,
-    product,
-    reshaped,
-    source_of_length,
-    spread,
-    stretched,
-    with_lengths_of,
-)
+from . import formulas
+from .formulas import integer, lengths, move, padded, permuted, product, reshaped, source_of_length, spread, stretched
 
 _WHOLE = slice(None)
 _HAS_ATOMICS = ("int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
@@ -56,7 +44,10 @@ def assigned(node: Apply) -> Optional[List[Tensor]]:
     if not y.broadcastable[axis]:
         return None
     if is_mask:
-        part, mask = x, with_lengths_of(mask, x, axis, "the mask does not have the shape of the axes that it indexes")
+        part, mask = (
+            x,
+            formulas.with_lengths_of(mask, x, axis, "the mask does not have the shape of the axes that it indexes"),
+        )
     else:
         part, mask = _overlap(x, mask, axis)
     y = spread(permuted(y, list(range(axis)) + ["x"] * mask.ndim + list(range(axis + 1, y.ndim))), lengths(part))
@@ -227,7 +218,7 @@ def _rows(arrays: List[Tensor], bounds: List[Tensor]) -> Tensor:
         return scalar.switch(is_valid, number, count)
 
     in_one_copy = T.stack(bounds)
-    return elementwise(row, *(_broadcast(arrays) + [in_one_copy[axis] for axis in range(len(bounds))]))
+    return formulas.elementwise(row, *(_broadcast(arrays) + [in_one_copy[axis] for axis in range(len(bounds))]))
 
 
 def _broadcast(arrays: List[Tensor]) -> List[Tensor]:

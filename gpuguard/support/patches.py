@@ -120,9 +120,8 @@ class Patch:
         self.function, self.when, self.kind, self.since, self.until = function, when, kind, since, until
         self.name = f"{function.__module__.partition('.')[2]}.{function.__name__}"
         self.what, _, self.why = " ".join((function.__doc__ or self.name).split()).rstrip(".").partition(". ")
-        self.targets = [
-            (each.partition(":")[0], name) for each in targets.split() for name in each.partition(":")[2].split(",")
-        ]
+        parts = [each.partition(":") for each in targets.split()]
+        self.targets = [(module, name) for module, _, names in parts for name in names.split(",")]
         self.ops = set(ops.split() or [name for _, name in self.targets])
         self.changes = Changes()  # those that last
         self.failure = ""

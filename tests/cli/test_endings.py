@@ -175,3 +175,17 @@ def test_a_cause_comes_before_its_consequence_and_hides_no_other_ending(text, ru
 def test_a_healthy_log_stays_quiet(line):
     report = logs.explain(io.BytesIO(f"{HEALTHY}{line}\ndone\n".encode()))
     assert report.ok and {each.severity for each in report.findings} == {"note"}
+
+
+@pytest.mark.parametrize(
+    "middle, quoted",
+    [
+        (FAILED_START + traceback("Exception: cuInit: CUDA_ERROR_NO_DEVICE"), "CUDA_ERROR_NO_DEVICE"),
+        ("job exit code 0\n" + TRAINING + "job exit code 137\n", "exit code 137"),
+        ((traceback("KeyError: 1") + TRAINING + traceback("OSError: x") + TRAINING) * 3, "OSError"),
+    ],
+    ids=["start", "status", "repeated"],
+)
+def test_an_ending_in_the_middle_of_a_long_log_is_found(middle, quoted):
+    samples = "".join(f"sample: the king is not {word}, nor killed\n" for word in map(hex, range(9000)))
+    assert quoted in errors(samples + TRAINING + middle + samples)[0].why

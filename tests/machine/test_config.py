@@ -154,6 +154,12 @@ def test_an_unclear_meaning_is_an_error_that_names_the_line(read, rc, flags, lin
     assert (finding.rule, finding.severity, finding.line) == ("config-invalid", "error", line)
 
 
+def test_reading_goes_on_after_a_flaw(read):
+    config = read("floatX = float32\njunk\n[global]\ndevice = cuda0\n")
+    assert [(each.rule, each.line) for each in config.findings] == [("config-mended", 1), ("config-invalid", 2)]
+    assert (config.get("floatX"), config.get("device")) == ("float32", "cuda0")
+
+
 def test_an_option_of_the_other_backend(read):
     config = read("[nvcc]\nfastmath = True\n[lib]\ncnmem = 0.5\n", "floatX=float32")
     found = config.findings + checks.check_for_gpu(config, "new")

@@ -79,7 +79,7 @@ def _module_at_fault(last_line: str, trace: Any, stack: List[Any]) -> str:
 
 
 def _tailor(finding: Finding, file: str) -> None:
-    start = devices.start_record()
+    start = devices.start
     pin = _pinned_lasagne(file) if "Lasagne/archive" in finding.help else None
     if pin:
         finding.help = f"{pin[0]} pins a commit, and a later one may break the program:\n" + INSTALL_LASAGNE % pin[1]
