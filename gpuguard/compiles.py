@@ -138,7 +138,7 @@ def _finish(initialise: Callable[..., None], function: Function, *args: Any, **k
         function.name = f"{place.file}:{place.line}"
     source = _being_copied.get(threading.current_thread()) or source_lines.origin_of(function).source
     origin = source_lines.origin_here(function.name, source, options if devices.predicts(options) else None)
-    source_lines.record_origin(function, origin)
+    source_lines.origins[function] = origin
     if options.level != "off" and not _judged_early.pop(maker, False) and _can_be_judged(options):
         report = report_on(function, options)
         progress.clear()

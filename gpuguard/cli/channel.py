@@ -45,10 +45,7 @@ class Channel:
                 continue
             yield dict(event, report=event["report"] and _report(event["report"]))
 
-    def __enter__(self) -> "Channel":
-        return self
-
-    def __exit__(self, *error: Any) -> None:
+    def close(self) -> None:
         self._file.close()
         remove(self.path)
 

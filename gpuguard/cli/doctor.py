@@ -1,5 +1,6 @@
 """`gpuguard doctor`: the diagnosis, then real arithmetic on the device in a child process."""
 
+import contextlib
 import functools
 import shutil
 import tempfile
@@ -36,7 +37,7 @@ def _try_in_child(seconds: float) -> Tuple[List[Finding], List[List[str]]]:
     cache, options = tempfile.mkdtemp(prefix="gpuguard-doctor-"), settings.current()
     chosen = {"device": options.device, "backend": options.backend, "repairs": options.repairs}
     try:
-        with Channel() as channel:
+        with contextlib.closing(Channel()) as channel:
             code = f"from gpuguard.cli import doctor; doctor.child_main({channel.path!r}, {cache!r}, {chosen!r})"
             outcome, events = processes.run_python(code, seconds), list(channel.new_events())
     finally:

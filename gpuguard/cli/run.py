@@ -75,7 +75,7 @@ def _supervise(program: List[str], run: Dict[str, Any], summary: Summary, stdout
         awaited.update(jobs)
         return bool(jobs)
 
-    with Channel() as channel:
+    with contextlib.closing(Channel()) as channel:
         environment = {name: value for name, value in os.environ.items() if name != guarded_python.SCRIPT_VARIABLE}
         as_json = environment[guarded_python.VARIABLE] = json.dumps(dict(run, channel=channel.path))
         environment["PYTHONPATH"] = guarded_python.python_path()

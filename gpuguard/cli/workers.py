@@ -73,7 +73,7 @@ class Workers:
         return found
 
     def close(self) -> None:
-        self._channel.__exit__()
+        self._channel.close()
         channel.remove(self._channel.path + ".json")
 
     def _send_from_fork(self, report: Report, error: Optional[Exception]) -> None:

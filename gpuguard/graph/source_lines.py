@@ -134,16 +134,12 @@ class Origin(NamedTuple):
 
 
 # Kept beside the functions, not on them, so that their pickles never need gpuguard.
-_origins: Any = weakref.WeakKeyDictionary()
-
-
-def record_origin(function: Function, origin: Origin) -> None:
-    _origins[function] = origin
+origins: Any = weakref.WeakKeyDictionary()
 
 
 def origin_of(function: Function) -> Origin:
     source = Source(function.maker.inputs, function.maker.outputs, function.maker.mode)
-    return _origins.get(function) or Origin(_name_of(function.name, None), None, source, None)
+    return origins.get(function) or Origin(_name_of(function.name, None), None, source, None)
 
 
 def origin_here(name: Optional[str], source: Source, predicted_with: Optional[Settings] = None) -> Origin:
