@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...findings import ERROR, NOTE, Template
+from ...findings import NOTE, Template
 
 DOCTOR = "`gpuguard doctor` on that machine tells which"
 REPAIRED = "put `import gpuguard` first, which repairs it; or "
@@ -27,7 +27,7 @@ class Pattern(Template):
     The others must occur too, or must not if they start with `!`. White space is ignored, since mail re-wraps a log.
     """
 
-    def __init__(self, rule: str, expressions: Any, *texts: str, severity: str = ERROR) -> None:
+    def __init__(self, rule: str, expressions: Any, *texts: str, severity: str = "error") -> None:
         Template.__init__(self, rule, severity, *texts)
         self.expressions = expressions if isinstance(expressions, tuple) else (expressions,)
 
