@@ -102,7 +102,7 @@ def enclose(changes: Changes, op_class: Any, signature: str, template: str) -> N
         fields: Dict[str, str] = dict(sub, theanos="{" + original(op, node, tag, inputs, outputs, sub) + "}")
         fields.update(list(zip(input_names, inputs)) + list(zip(output_names, outputs)))
         fields.update((each + "_type", "npy_" + x.dtype) for each, x in zip(input_names, node.inputs))
-        on_gpu = [each for each, x in zip(inputs, node.inputs) if hasattr(x.type, "context_name")]
+        on_gpu = [each for each, x in zip(inputs, node.inputs) if type(x.type).__name__ == "GpuArrayType"]
         on_host = [each for each in inputs if each not in on_gpu]
         for field, names in (("gpu_inputs", on_gpu), ("host_inputs", on_host), ("outputs", outputs)):
             fields[field] = ", ".join("&" + each for each in names)

@@ -47,7 +47,7 @@ CASES = [
     Case("gradient of a join", "GpuSplit", [Array("bm"), Array("bn")], lambda x, y: T.concatenate([x, y], 1),
          gradient=True),
     exact("identity matrix", "GpuEye Eye", [Array("11"), LENGTH, LENGTH, OFFSET],
-          lambda x, n, m, k: T.eye(n, m, k, x.dtype) * x, SOME, kinds=["ordinary"]),
+          lambda x, n, m, k: T.eye(n, m, k, x.dtype) * x, SOME, kinds=["ordinary"], quick=True),
     exact("triangle", "GpuTri Tri", [Array("11"), LENGTH, LENGTH, OFFSET],
           lambda x, n, m, k: T.tri(n, m, k, x.dtype) * x, SOME, kinds=["ordinary"], quick=True),
     exact("diagonals", "GpuExtractDiag ExtractDiag", [Array("mn")],
