@@ -80,7 +80,7 @@ CASES = [
     Case("running product", "GpuCumOp", [Array("bn", None, 0.99, 1.01)], over([0, 1], T.cumprod), lengths={"n": LONG},
          needs="cuda"),
     Case("top k", "GpuTopKOp TopKOp", [Array("bn"), Number([2, 1, -1, 3, -2, 0, 33, 257])], top_of_enough,
-         FLOATS + INTEGERS[:5], {"n": LONG + (9000,)}, WITH_TIES, rounds=False, on_gpu=top, needs="cuda"),
+         FLOATS + INTEGERS[:5], {"n": LONG + (9000, 70000)}, WITH_TIES, rounds=False, on_gpu=top, needs="cuda"),
     Case("top k of columns", "GpuTopKOp", [Array("bn")], lambda x: T.topk(x, 1, 0, sorted=False), FLOATS[::2],
          {"b": LONG + (9000,)}, WITH_TIES, rounds=False, needs="cuda",
          large=[Large(each, sums=False, n=1000) for each in (PAST_4_GIB, PAST_2_TO_THE_31)]),

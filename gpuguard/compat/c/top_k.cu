@@ -12,7 +12,7 @@ WITHIN_KERNEL ga_ulong key_of(ga_ulong item, ga_ssize k) {
 // The array is contiguous, so the items of a row lie `step` apart. One block of threads takes a row at a time.
 KERNEL void top_k(GLOBAL_MEM const $word *x, ga_size offset, GLOBAL_MEM $word *values, GLOBAL_MEM $index *places,
                   ga_size rows, ga_size length, ga_size step, ga_ssize k) {
-  LOCAL_MEM ga_uint counts[16], better_in[256], ties_in[256];
+  LOCAL_MEM ga_uint counts[16], better_in[1024], ties_in[1024];
   const ga_size wanted = k > 0 ? k : -k, share = (length + LDIM_0 - 1) / LDIM_0;
   const ga_size begin = LID_0 * share, end = begin + share < length ? begin + share : length;
   for (ga_size row = GID_0; row < rows; row += GDIM_0) {
