@@ -9,7 +9,7 @@ from typing import Any, Callable, Optional, Tuple
 
 from .. import devices, enforcement, settings
 from ..devices import has_repairs
-from ..findings import ERROR, NOTE, Finding, Report
+from ..findings import ERROR, NOTE, Finding
 from ..support import frames, imports
 from ..support.patches import FAILURE, HOOK, THEANO_IMPORTED, Changes, patch
 from ..support.portable import PY2, read_text
@@ -66,12 +66,11 @@ def _is_withheld(name: str, error: type, exempt: Tuple[str, ...] = ()) -> bool:
     """Tell whether to withhold the name because the program has a fallback. Under `move`, supply it with a note."""
     from . import old_callers
 
-    is_caught, options = old_callers.would_catch(error, exempt), settings.current()
-    if not (is_caught and options.move) or name in _NEVER_SUPPLIED:
+    is_caught = old_callers.would_catch(error, exempt)
+    if not (is_caught and settings.current().move) or name in _NEVER_SUPPLIED:
         return is_caught
     why = "without `move` the program takes its fallback, which may compute something else"
-    note = Finding("moved", NOTE, f"`{name}` was supplied within a `try`", why, at=frames.caller())
-    enforcement.enforce(Report([note], checked=False), options)
+    enforcement.announce([Finding("moved", NOTE, f"`{name}` was supplied within a `try`", why, at=frames.caller())])
     return False
 
 

@@ -28,7 +28,7 @@ def _make_node(make: Callable[..., Any], op: Op, *args: Any, **kwargs: Any) -> A
 
 def _is_for_shared_index() -> bool:
     """Tell whether Theano is now building `x[rows]` for shared `rows`, or an update or a derivative of that."""
-    for frame in frames.outwards():
+    for frame in frames.outwards(sys._getframe()):
         name, module = frame.f_code.co_name, frame.f_globals.get("__name__")
         if (module, name) == ("theano.tensor.var", "__getitem__"):
             shared = sys.modules["theano"].tensor.sharedvar.TensorSharedVariable

@@ -58,8 +58,7 @@ def _place(entry: Any) -> Place:
     return Place(file, entry[1], source.strip())
 
 
-def outwards(frame: Any = None) -> Iterator[Any]:
-    frame = frame or sys._getframe(1)
+def outwards(frame: Any) -> Iterator[Any]:
     while frame is not None:
         yield frame
         frame = frame.f_back
