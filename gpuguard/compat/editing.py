@@ -13,6 +13,7 @@ import sys
 import types
 from typing import Any, Callable, Dict, List, Tuple
 
+from ..graph.walk import is_gpu_type
 from ..support import Apply, Op
 from ..support.patches import GPU_OR_MOCK, GPU_STARTED, WRONG_NUMBER, Changes, Patch, patch
 from ..support.portable import read_text, source_path, utf8
@@ -102,7 +103,7 @@ def enclose(changes: Changes, op_class: Any, signature: str, template: str) -> N
         fields: Dict[str, str] = dict(sub, theanos="{" + original(op, node, tag, inputs, outputs, sub) + "}")
         fields.update(list(zip(input_names, inputs)) + list(zip(output_names, outputs)))
         fields.update((each + "_type", "npy_" + x.dtype) for each, x in zip(input_names, node.inputs))
-        on_gpu = [each for each, x in zip(inputs, node.inputs) if type(x.type).__name__ == "GpuArrayType"]
+        on_gpu = [each for each, x in zip(inputs, node.inputs) if is_gpu_type(x.type)]
         on_host = [each for each in inputs if each not in on_gpu]
         for field, names in (("gpu_inputs", on_gpu), ("host_inputs", on_host), ("outputs", outputs)):
             fields[field] = ", ".join("&" + each for each in names)
