@@ -51,7 +51,7 @@ def _damage(piece: Piece) -> Iterator[Finding]:
 
 def _missing(inventory: Inventory, driver: Driver) -> List[Finding]:
     missing = inventory.missing
-    if driver.problem == NO_LIBRARY:  # with no GPU, a toolkit that is simply absent is not new_reports
+    if driver.problem == NO_LIBRARY:  # with no GPU, a toolkit that is simply absent is no news
         missing = [each for each in missing if each.installed and not each.name.startswith("libcuda.")]
     by_cure: Dict[str, Finding] = OrderedDict()
     for each in missing:

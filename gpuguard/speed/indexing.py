@@ -44,10 +44,8 @@ def assigned(node: Apply) -> Optional[List[Tensor]]:
     if not y.broadcastable[axis]:
         return None
     if is_mask:
-        part, mask = (
-            x,
-            formulas.with_lengths_of(mask, x, axis, "the mask does not have the shape of the axes that it indexes"),
-        )
+        message = "the mask does not have the shape of the axes that it indexes"
+        part, mask = x, formulas.with_lengths_of(mask, x, axis, message)
     else:
         part, mask = _overlap(x, mask, axis)
     y = spread(permuted(y, list(range(axis)) + ["x"] * mask.ndim + list(range(axis + 1, y.ndim))), lengths(part))
