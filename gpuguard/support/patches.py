@@ -136,14 +136,16 @@ class Patch:
         """Apply it wholly or not at all: for the life of the process, or until the changes of `scope` are undone."""
         if self.changes or self.failure or not self.suits_this_theano():
             return
-        changes = Changes()
+        changes, targets = Changes(), None
         try:
-            self.function(changes, *[_resolve(*each) for each in self.targets], **context)
+            targets = [_resolve(*each) for each in self.targets]
+            self.function(changes, *targets, **context)
         except BaseException as error:
             changes.undo()
             if self.kind not in REPAIRS or not isinstance(error, Exception):
                 raise
-            self.failure = f"{type(error).__name__}: {error}"
+            if targets or version_tuple(self.since) <= min(_process["releases"]):  # else the target is yet to come
+                self.failure = f"{type(error).__name__}: {error}"
         if scope is not None:
             scope.on_undo(changes.undo)
             return

@@ -51,6 +51,23 @@ def test_a_patch_applies_once_on_its_own_releases_and_can_be_undone(target, rele
     assert target.old == value
 
 
+@pytest.mark.parametrize(
+    "releases, name, is_missed",
+    [
+        ([(1, 0, 3), (1, 0, 4)], "target:absent", False),
+        ([(1, 0, 3), (1, 0, 4)], "target", True),
+        ([(1, 0, 4), (1, 0, 5)], "target:absent", True),
+    ],
+)
+def test_only_a_checkout_from_before_a_patchs_release_may_lack_its_target(
+    target, monkeypatch, releases, name, is_missed
+):
+    monkeypatch.setitem(patches._process, "releases", releases)
+    repair = patches.patch(name, "now", patches.WRONG_NUMBER, since="1.0.4")(fails_half_way)
+    repair.apply()
+    assert bool(repair.failure) == is_missed and not repair.changes
+
+
 # It runs on Python 2 as well. The mock of a GPU takes the patches that a real one gets.
 APPLY_ALL = """
     import gpuguard, importlib, pkgutil, sys
