@@ -17,7 +17,8 @@ logger = logging.getLogger("gpuguard")
 logger.addHandler(logging.NullHandler())
 
 # Called with each report and its error before that is raised, so a program's `except:` hides nothing from them.
-observers: List[Callable[[Report, Optional[Exception]], None]] = []
+# One that returns True has taken the error over, and the program goes on.
+observers: List[Callable[[Report, Optional[Exception]], Optional[bool]]] = []
 # Called with the diagnosis of an uncaught exception. One that returns True has displayed it.
 death_observers: List[Callable[[Report], bool]] = []
 _warned: Dict[Any, Any] = {}
@@ -95,8 +96,8 @@ def _dispatch(report: Report, options: Settings, error: Optional[Exception]) -> 
             logger.info("%s", finding)
     if options.level == "off":
         return
-    for observer in observers:
-        observer(report, error)
+    if any([observer(report, error) for observer in observers]):
+        return
     if error:
         raise error
     for message in text.warnings(report):

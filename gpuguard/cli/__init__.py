@@ -8,15 +8,19 @@ from typing import List, Optional
 def main(argv: "Optional[List[str]]" = None) -> int:
     # Not at the top, since every Python under `gpuguard run` imports this package.
     from .. import settings
-    from . import console
+    from . import console, environments
 
-    given = console.parse(sys.argv[1:] if argv is None else argv)
+    argv = sys.argv[1:] if argv is None else argv
+    given = console.parse(argv)
     try:
+        if given.command == "env":
+            return environments.execute(given, argv)
         if given.command == "explain":
             from .explain import explain
 
             with io.open(sys.stdin.fileno() if given.file == "-" else given.file, "rb") as stream:
                 return console.show(explain(stream), given.json)
+        environments.enter(given, argv)
         if given.command == "run":
             from . import run
 
@@ -26,5 +30,5 @@ def main(argv: "Optional[List[str]]" = None) -> int:
         settings.add_to_process(console.options(given))
         return console.show(doctor.examine(given.timeout), given.json)
     except (ValueError, EnvironmentError) as error:
-        console.say(f"gpuguard {given.command}: error: {error}")
+        console.say(f"gpuguard {given.command}: error: {console.without_passwords(str(error))}")
         return 2

@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import re
 import sys
 from typing import Any, List
 
@@ -22,7 +23,7 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=purpose, description=purpose)
         sub.add_argument("--json", action="store_true", help="print the report as JSON")
-        if name != "explain":
+        if name in ("run", "doctor"):
             sub.add_argument("--device", help="such as cuda0; by default Theano's setting, else the freest GPU")
             sub.add_argument("--backend", choices=settings.BACKENDS, help="by default auto")
             _switch(sub, "repairs", "repair the stack, in this process only (the default)")
@@ -41,6 +42,19 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--stop-after", type=_positive, metavar="N", help="end the script after N calls of its functions")
     run.add_argument("--html", metavar="FILE", help="write the reports as one self-contained page")
     run.add_argument("--accept", action="store_true", help=f"only warn, and add what is found to {allow.FILE_NAME}")
+
+    env = command("env", "read what a project needs, and make an environment in which it runs on this machine's GPU")
+    env.add_argument("folder", nargs="?", metavar="FOLDER", help="by default the project that holds the working folder")
+    env.add_argument("--dry-run", action="store_true", help="only say what would be installed, and why")
+    env.add_argument(
+        "--python", metavar="VERSION", help="2.7, or 3.6 to 3.10; by default, and with `auto`, what it needs"
+    )
+    purpose = "the CUDA that the GPU nodes' driver runs, or `none`; by default, and with `auto`, this machine's"
+    env.add_argument("--cuda", metavar="RELEASE", help=purpose)
+    purpose = "add a package, or choose its version; repeat it for more"
+    env.add_argument("--with", dest="packages", action="append", metavar="REQUIREMENT", help=purpose)
+    env.add_argument("--prefix", metavar="FOLDER", help="an empty folder to keep it in, in place of the user's cache")
+    env.add_argument("--remove", action="store_true", help="delete it, and forget these options")
 
     doctor = command("doctor", "check this machine, and compute on its GPU")
     purpose = "the time limit for starting Theano and computing; by default 300"
@@ -90,6 +104,10 @@ def say(words: str) -> None:
         write(sys.__stderr__, printable(words))
     except EnvironmentError:  # a terminal that has hung up must not cost the other reports
         pass
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)(?!git@)[^/\s]+(?=@)|(?<=/t/)[\w-]{8,}(?=/)", "****", text)
 
 
 def show(report: Report, as_json: bool) -> int:

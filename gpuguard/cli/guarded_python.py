@@ -61,9 +61,14 @@ class _GuardedPython:
         self._last_send_worked = channel.send(self._run["channel"], kind, report, is_script=self._is_script(), **fields)
         return self._last_send_worked
 
-    def _observe(self, report: Report, error: Optional[Exception]) -> None:
+    def _observe(self, report: Report, error: Optional[Exception]) -> bool:
+        # A predicted trial is short, and on the CPU whatever the verdict. So it goes on, and shows all in one run.
+        given = self._run["settings"]
+        if error and report.predicted and self._run["stop_after"] and given.get("predict") and "level" not in given:
+            return self._send("error", report, name=type(error).__name__)
         if report.function or report.findings:
             self._send("report", report, raised=error is not None)
+        return False
 
     def _show_warning(self, show: Callable[..., None], message: Any, category: type, *rest: Any, **named: Any) -> None:
         """Leave gpuguard's warnings to the supervisor, where the script's filters and redirections cannot hide them."""

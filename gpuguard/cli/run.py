@@ -23,7 +23,7 @@ _NOT_PYTHON = r"\x7fELF|#!(?!.*python)"
 def execute(arguments: Any, options: settings.Layer) -> int:
     if arguments.html:
         _check_page(arguments.html)
-    program, words = _resolve(arguments.words), " ".join(map(shell_quote, arguments.words))
+    program, words = resolve(arguments.words), " ".join(map(shell_quote, arguments.words))
     allow_file, read_from = _allow_file(arguments)
     if arguments.accept:
         options.setdefault("level", "warn")
@@ -114,7 +114,7 @@ def _check_page(path: str) -> None:
         raise ValueError(f"{path!r} is not a page of gpuguard's, so it is left as it is; give `--html` another name")
 
 
-def _resolve(words: List[str]) -> List[str]:
+def resolve(words: List[str]) -> List[str]:
     if words in ([], ["-m"]):
         raise ValueError("name a script, `-m MODULE` or a command to run")
     first = words[0]

@@ -19,7 +19,7 @@ from .recogniser import PATTERNS, recognise
 _PIN = r"(?i)Lasagne/Lasagne(?:\.git)?(?:@|/archive/|/tree/|/commit/)([0-9a-f]{7,40})\b"
 _PIN_FILES = ("requirements*.txt", "setup.py", "environment.y*ml", "Dockerfile*", "README*")
 _LAST_FRAMES = 3
-_OLD_SYNTAX = (
+OLD_SYNTAX = (
     r"""\s*(print\s+[^\s(=]|print\s*>>|exec\s+[\w"']|except\s+[\w.(), ]+,\s*\w+\s*:|raise\s+\w+\s*,)|"""
     r""".*(\bur["']|\b\d+L\b|<>|`.+`|\b0\d+\b|\blambda\s*\(|\bdef\s+\w+\s*\((.*,\s*)?\()|.*:\s*print\s+[^\s(=]"""
 )
@@ -110,7 +110,7 @@ def _python2_program(error: BaseException) -> List[Finding]:
         return []
     if isinstance(error, SyntaxError):
         file, line, source = error.filename, error.lineno, native(error.text or "").strip()
-        has_old_syntax = re.match(_OLD_SYNTAX, _without_strings_and_comments(source))
+        has_old_syntax = re.match(OLD_SYNTAX, _without_strings_and_comments(source))
         is_old = isinstance(error, TabError) or "Missing parentheses" in str(error) or has_old_syntax
     elif isinstance(error, (ImportError, NameError, AttributeError)) and error.__traceback__:
         file, line, _, source = traceback.extract_tb(error.__traceback__)[-1]

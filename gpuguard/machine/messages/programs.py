@@ -4,7 +4,7 @@ from .rows import Guess, Pattern
 
 # fmt: off
 # What Lasagne's master has and 0.1 lacks. Python 2 names neither the module nor, in quotes, the name.
-_LASAGNE_NAMES = (
+LASAGNE_NAMES = (
     r"(BaseConv|BatchNorm|BatchNormDNN|Bias|Conv3D|Conv3DDNN|Deconv[23]D|DilatedConv2D|Expression|Inverse|"
     r"LocallyConnected2D|(Max)?Pool3D(DNN)?|Pool1D|(Parametric|Randomized)Rectifier|Scale|SpatialPyramidPooling(DNN)?|"
     r"Standardization|(TPS)?Transformer|TransposedConv[23]D|Upscale[123]D)Layer|(batch|instance|layer)_norm(_dnn)?|"
@@ -12,7 +12,7 @@ _LASAGNE_NAMES = (
     r"amsgrad|(binary|multiclass)_hinge_loss|huber_loss|(binary|categorical)_accuracy|align_targets|"
     r"collect_shared_vars|conv_input_length|autocrop|normalization|special"
 )
-_LASAGNE_KEYWORDS = "flip_filters|cropping|only_return_final|num_groups|num_leading_axes|shared_axes"
+LASAGNE_KEYWORDS = "flip_filters|cropping|only_return_final|num_groups|num_leading_axes|shared_axes"
 _SCIPY_NAMES = "im(read|save|resize|rotate|show|filter)|(to|from)image|bytescale|logsumexp|comb|factorial"
 _WHOLE = r"(?P<quote>'?)(?P<name>%s)(?P=quote)"
 INSTALL_LASAGNE = "pip install --upgrade --no-deps https://github.com/Lasagne/Lasagne/archive/%s.zip"
@@ -27,9 +27,9 @@ NEWER_LASAGNE = [
         ("[Ll]asagne", r"((from lasagne[\w.]* import .{0,400}cannot import name|import lasagne\.layers\..{0,400}"
         r"No module named|from lasagne\.layers\..{0,400}No module named) ?|"
         r"('module' object|module 'lasagne[\w.]*') has no attribute )" + _WHOLE % (
-        r"(lasagne\.layers\.)?(" + _LASAGNE_NAMES + ")")), "`{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
+        r"(lasagne\.layers\.)?(" + LASAGNE_NAMES + ")")), "`{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
     Pattern("unsupported-stack",
-        r"lasagne.layers.\w+\.py.{0,300}unexpected keyword argument '(?P<name>%s)'" % _LASAGNE_KEYWORDS,
+        r"lasagne.layers.\w+\.py.{0,300}unexpected keyword argument '(?P<name>%s)'" % LASAGNE_KEYWORDS,
         "a layer's `{name}` needs a Lasagne newer than 0.1", *_LASAGNE),
     Pattern("unsupported-stack", "'spec' is not a numpy array, a Theano shared variable, or a callable",
         "Lasagne 0.1 refuses this parameter; if it is a Theano expression, that needs a newer Lasagne", *_LASAGNE),

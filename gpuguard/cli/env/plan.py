@@ -1,0 +1,332 @@
+"""Choose a Python and packages that work together, and say why."""
+
+import re
+import sys
+import textwrap
+from collections import Counter, OrderedDict
+from pathlib import Path
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from ...machine.messages.programs import LASAGNE_KEYWORDS, LASAGNE_NAMES
+from ...support import dotted, version_tuple
+from . import catalogue, cuda, requirements, sources
+from .catalogue import BY_IMPORT, BY_NAME, PYTHONS
+from .project import Project
+from .requirements import Declared
+from .store import Options
+
+_REMOVED_MODULES = """aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils formatter imghdr imp lib2to3 new
+    parser pipes sndhdr sunau symbol telnetlib uu xdrlib __main__ anydbm bsddb compiler mimetools sha"""
+_STANDARD = set(vars(sys).get("stdlib_module_names", ())).union(_REMOVED_MODULES.split(), sources.PYTHON2_MODULES)
+_NEWER_LASAGNE = rf"lasagne(\.(\w+\.)*({LASAGNE_NAMES})|:({LASAGNE_KEYWORDS}))"
+_KEPT, _IMPORTED = "as the project declares", "imported"
+
+
+class Choice(NamedTuple):
+    name: str
+    candidates: List[str]  # for pip; a later one is taken only if those before it cannot be installed
+    why: str
+    is_needed: bool = False  # there is no environment without it
+    is_pinned: bool = False
+
+
+class Plan:
+    def __init__(self, project: Project, options: Options, script: Optional[Path] = None) -> None:
+        self.project = project
+        self.python, self.why_python = _choose_python(project, options["python"], script)
+        self.cuda = cuda.choose(options["cuda"])
+        self.choices: Dict[str, Choice] = OrderedDict()
+        self.from_conda: List[str] = []
+        self.left_out: Dict[str, str] = {}  # declared packages, and why
+        self._imports = project.imports()
+        if self.python == (2, 7) and "builtins" in self._imports:
+            self._imports.setdefault("future", self._imports["builtins"])
+        self._declared = self._declarations()
+        self._asked = {each.name: each for each in map(_asked_for, options["with"])}
+        self._choose_packages()
+        given = set(self.choices).union(self.from_conda, self.left_out, catalogue.SUPPLIED)
+        words = given.union(*(name.split("-") for name in given), (re.sub("^py-?", "", name) for name in given))
+        self.unknown = {
+            name: place
+            for name, place in sorted(self._imports.items())
+            if name not in _STANDARD and name not in BY_IMPORT and _canonical(name) not in words
+        }
+
+    def contents(self) -> Any:
+        """Return all that decides what is installed."""
+        candidates = sorted(choice.candidates for choice in self.choices.values())
+        options = self.project.declared.pip_options
+        return [self.python, PYTHONS[self.python].pygpu, self.cuda.conda, candidates, self.from_conda, options]
+
+    def to_dict(self) -> Dict[str, Any]:
+        return {
+            "project": str(self.project.root),
+            "python": {"version": dotted(self.python), "why": self.why_python},
+            "cuda": {"release": self.cuda.release or None, "why": self.cuda.why, "packages": self.cuda.conda},
+            "packages": [
+                {"name": each.name, "requirement": each.candidates[0], "why": each.why}
+                for each in self.choices.values()
+            ],
+            "from_conda": self.from_conda,
+            "left_out": [{"name": name, "why": why} for name, why in self.left_out.items()],
+            "unknown_imports": [{"name": name, "at": at, "add": f"--with {name}"} for name, at in self.unknown.items()],
+            "unreadable": self.project.faults,
+            "float32": self.project.float32 or None,
+        }
+
+    def table(self) -> List[str]:
+        rows = [(f"Python {dotted(self.python)}", self.why_python)]
+        rows += [(f"CUDA {self.cuda.release}" if self.cuda.release else "no CUDA", self.cuda.why)]
+        rows += [(_short(each), each.why) for each in self.choices.values() if each.why not in (_KEPT, _IMPORTED)]
+        rows += [(f"no {name}", why) for name, why in self.left_out.items()]
+        rows += [
+            (f"no {name}", f"{at} imports it; if PyPI's is that package: --with {name}")
+            for name, at in self.unknown.items()
+        ]
+        width = min(max(len(what) for what, _ in rows), 32)
+        lines = [f"  {what.ljust(width)}  {why}" for what, why in rows]
+        for why in (_KEPT, _IMPORTED):
+            names = [_short(each) for each in self.choices.values() if each.why == why] + self.from_conda * (
+                why == _KEPT
+            )
+            text = f"{why}: {', '.join(names)}" * bool(names)
+            lines += textwrap.wrap(text, 118, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
+        faults = self.project.faults
+        return lines + [f"  skipped {fault}" for fault in faults[:10]] + ["  (`--json` lists all)"] * (len(faults) > 10)
+
+    def _declarations(self) -> Dict[str, Declared]:
+        """Keep one declaration of each package: the nearest that says which version."""
+        python = dotted(self.python)
+        found: Dict[str, Declared] = OrderedDict()
+        for each in sorted(self.project.declared.packages, key=lambda each: each.is_optional):
+            if each.marker and not each.marker.evaluate(
+                {"python_version": python, "python_full_version": python + ".15"}
+            ):
+                continue
+            name = catalogue.ALIASES.get(each.name, each.name)
+            if name != each.name and name != "tables":  # its versions are not that package's
+                each = each._replace(specifier="")
+            known = found.get(name)
+            if known is None or _firmness(each) > _firmness(known):
+                found[name] = each._replace(
+                    name=name, is_optional=each.is_optional and (not known or known.is_optional)
+                )
+        return found
+
+    def _choose_packages(self) -> None:
+        imported = {_canonical(name) for name in self._imports}
+        wanted = ["numpy", "scipy", "theano"] + [BY_IMPORT[name].name for name in self._imports if name in BY_IMPORT]
+        wanted += ["pillow"] * bool(self._use_of(catalogue.NEEDS_PILLOW)) + list(self._asked)
+        own = {_canonical(file.parts[-2]) for file in self.project.sources if file.match("*/__init__.py")}
+        self.left_out.update(
+            (name, why) for name, why in catalogue.NEVER.items() if name in imported | set(self._declared)
+        )
+        for name, each in self._declared.items():
+            is_imported = re.sub("-gpu$", "", name) in imported
+            is_idle = each.is_optional or name in own or (each.is_conda and name not in BY_NAME)
+            if (
+                name in wanted
+                or name in self.left_out
+                or name in catalogue.SUPPLIED
+                or name in map(str.lower, _STANDARD)
+            ):
+                continue
+            if name in catalogue.ONLY_IF_IMPORTED and not is_imported:
+                self.left_out[name] = f"{each.place} lists it, but nothing imports it"
+            elif is_imported and each.is_conda and name not in BY_NAME:
+                self.from_conda.append(name)
+            elif is_imported or not is_idle:
+                wanted.append(name)
+        for name in wanted:  # it grows
+            if name not in self.choices:
+                self.left_out.pop(name, None)
+                self.choices[name] = self._choose(name, "keras" in wanted)
+                needs = BY_NAME[name].needs if name in BY_NAME else ()
+                wanted += [
+                    BY_IMPORT[each].name for each in needs if each in self._imports or not self.project.holds(each)
+                ]
+        if "progressbar" in self.choices:  # both hold a module of that name
+            self.choices.pop("progressbar2", None)
+
+    def _choose(self, name: str, has_keras: bool) -> Choice:
+        usual, why = self._usual(name)
+        declared = self._asked.get(name) or self._declared.get(name)
+        limit, why_limit = self._limit(name, has_keras)
+        is_core = name in ("numpy", "scipy", "theano")
+
+        def wants(*versions: str) -> str:
+            address = [each for each in versions if "://" in each]
+            extras = declared.extras if declared else ""
+            return address[0] if address else name + extras + ",".join(filter(None, versions))
+
+        ours = [wants(usual)]
+        if "://" not in usual:
+            ours.append(wants(limit))
+        elif name == "lasagne" and not self._use_of(_NEWER_LASAGNE) and not (declared and _is_pin(declared)):
+            ours.append("lasagne==0.1")
+        ours, is_needed = list(dict.fromkeys(ours)), is_core or "://" in usual or name in self._asked
+        if declared is None or not (declared.url or declared.specifier):
+            why = why or ("`--with`" if name in self._asked else _KEPT if declared else _IMPORTED)
+            return Choice(name, ours, why, is_needed)
+
+        said = f"{declared.place} asks for {_short_address(declared.url) or declared.specifier}"
+        refusal = self._refusal(declared, limit, why_limit)
+        if refusal and name in self._asked:
+            raise ValueError(f"`--with {name}{declared.specifier}` cannot work: {refusal}")
+        if refusal:
+            if name == "numpy" and not _overlap(declared.specifier, f">={PYTHONS[self.python].oldest_numpy}"):
+                ours.insert(0, f"numpy=={PYTHONS[self.python].oldest_numpy}.*")
+            return Choice(name, ours, f"{said}, but {refusal}", is_needed)
+        if declared.url:  # no other code stands in for a commit or a fork, unless it turns out an old Theano
+            return Choice(name, [declared.url] + ours * (name == "theano"), declared.place, True, True)
+        if "://" in usual and (
+            name != "lasagne" or not _is_pin(declared) or "0.1" not in SpecifierSet(declared.specifier)
+        ):
+            return Choice(name, ours, f"{said}; " + (why or "PyPI does not have it"), True)
+        agrees = "://" not in usual and not _is_pin(declared) and _overlap(declared.specifier, usual)
+        theirs = [wants("" if "==" in usual else declared.specifier, usual)] * agrees + [
+            wants(declared.specifier, "" if _is_exact(declared) else limit)
+        ]
+        why = why if agrees and why else "`--with`" if name in self._asked else _KEPT
+        candidates = list(dict.fromkeys(theirs + ours * (name not in self._asked)))
+        return Choice(name, candidates, why, is_needed, not agrees)
+
+    def _usual(self, name: str) -> Tuple[str, str]:
+        """Return the version for a project that names none, and the reason if there is a particular one."""
+        for era in catalogue.ERAS:
+            use = era.package == name and self._use_of(era.names)
+            if use:
+                return era.version, f"{use} {era.why}"
+        if name == "numpy":
+            return PYTHONS[self.python].usual_numpy, catalogue.WHY_USUAL_NUMPY[PYTHONS[self.python].usual_numpy]
+        why = {"theano": "its last release", "keras": "its backend is set to Theano"}.get(name, "")
+        if name == "lasagne":
+            use = self._use_of(_NEWER_LASAGNE)
+            why = f"master: {use} is newer than 0.1" if use else "master, since PyPI has only 0.1"
+        return BY_NAME[name].usual if name in BY_NAME else "", why
+
+    def _limit(self, name: str, has_keras: bool) -> Tuple[str, str]:
+        if name == "numpy":
+            oldest = PYTHONS[self.python].oldest_numpy
+            return f">={oldest},<2", f"on Python {dotted(self.python)}, pygpu and Theano need one from {oldest} to 1.26"
+        if name == "h5py" and has_keras and self.python < (3, 9):
+            return "<3", "Keras cannot load weights with h5py 3"
+        return catalogue.LIMITS.get(name, ("", ""))
+
+    def _refusal(self, declared: Declared, limit: str, why_limit: str) -> str:
+        tag = re.search(r"(?i)/(?:theano/theano|keras)\.git(?:@(?:rel-|v)?(\d+\.\d[\d.]*)\w*|@master)?$", declared.url)
+        if tag and not tag[1]:
+            return "a release stands for its master" * (declared.place != "`--with`")
+        if not _overlap(f"=={tag[1].rstrip('.')}" if tag else declared.specifier, limit):
+            return why_limit
+        use = (
+            declared.name == "lasagne"
+            and declared.specifier
+            and declared.place != "`--with`"
+            and self._use_of(_NEWER_LASAGNE)
+        )
+        return f"{use} is newer than 0.1" if use and "0.1" in SpecifierSet(declared.specifier) else ""
+
+    def _use_of(self, pattern: str) -> str:
+        """Describe the project's first use of a name that matches."""
+        compiled = re.compile(f"(?:{pattern})(?:\\..*)?")
+        name = next(filter(compiled.fullmatch, self.project.names), None)
+        return f"`{re.sub(r'.*:', '', name)}` ({self.project.names[name]})" if name else ""
+
+
+def has_two_pythons(project: Project) -> bool:
+    return len({sign.python[0] for sign, _ in project.signs()} | {each[0][0] for each in _stated(project)}) > 1
+
+
+def _choose_python(project: Project, asked: str, script: Optional[Path]) -> Tuple[Tuple[int, int], str]:
+    if asked:
+        python = version_tuple({"2": "2.7", "3": "3.6"}.get(asked, asked))[:2]
+        if python not in PYTHONS:
+            raise ValueError(
+                f"`--python` takes one that pygpu is built for: {', '.join(map(dotted, PYTHONS))}; not {asked!r}"
+            )
+        return (python[0], python[1]), "`--python`"
+    # The script and what it imports come first, then what the project states, then all its files, then its README.
+    readme = project.pythons_in_readme
+    last = [((2, 7), f"{readme[2]} names it")] if list(readme) == [2] else []
+    reasons = _vote(project.signs(script) if script else [], bool(script)) + _stated(project)
+    reasons += _vote(project.signs(), False) + last + [((3, 6), "nothing needs Python 2, or a later 3")]
+    python, why = reasons[0]
+    if python == (2, 7):
+        return python, why
+    reasons += [(sign.python, f"{file}:{sign.line} needs it, for {sign.what}") for sign, file in project.signs()]
+    return max(reasons, key=lambda reason: reason[0])
+
+
+def _vote(signs: List[Tuple[sources.Sign, str]], is_script: bool) -> List[Tuple[Tuple[int, int], str]]:
+    weights: "Counter[int]" = Counter()
+    for sign, _ in signs:  # a script cannot import a file that it cannot parse
+        weights[sign.python[0]] += sign.weight ** (10 if is_script else 1)
+    winners = [each for each in signs if each[0].python[0] == max(sorted(weights), key=weights.__getitem__)]
+    best = sorted(winners, key=lambda each: (-each[0].weight, each[1].endswith(".ipynb")))[:1]
+    return [(sign.python, f"{file}:{sign.line} needs it, for {sign.what}") for sign, file in best]
+
+
+def _stated(project: Project) -> List[Tuple[Tuple[int, int], str]]:
+    """List the Python that the project declares, and those that its pins need."""
+    found, pins = [], [each for each in project.declared.packages if not each.marker and not each.is_optional]
+    for each in sorted(pins, key=lambda each: each.name != "python"):
+        lowest = _bounds(each.specifier)[0].release[:2]
+        if each.name == "python" and each.specifier and (lowest >= (3,) or _is_pin(each)):
+            python = (2, 7) if lowest < (3,) else min([it for it in PYTHONS if it >= lowest] or [max(PYTHONS)])
+            found.append((python, f"{each.place} asks for Python {each.specifier.lstrip('=')}"))
+        elif each.name in PYTHONS[(2, 7)].newest:
+            fitting = [it for it, facts in PYTHONS.items() if version_tuple(facts.newest[each.name]) >= lowest]
+            if fitting and fitting[0] != (2, 7):
+                found.append((fitting[0], f"{each.place} asks for {each.name}{each.specifier}"))
+    return found
+
+
+def _asked_for(text: str) -> Declared:
+    asked = requirements.parse(text, "`--with`")
+    return asked if asked.specifier else asked._replace(name=catalogue.ALIASES.get(asked.name, asked.name))
+
+
+def _bounds(specifier: str) -> Tuple[Version, Version]:
+    """Return the lowest and the highest version that a specifier admits, near enough."""
+    lows, highs = [Version("0")], [Version("9999")]
+    for each in [each for each in SpecifierSet(specifier) if each.operator not in ("!=", "===")]:
+        version = Version(each.version.rstrip(".*"))
+        lows += [version] * (each.operator[0] != "<")
+        if each.operator == "~=" or "*" in each.version:
+            highs.append(Version(dotted(version.release[: -1 if each.operator == "~=" else None] + (9999,))))
+        elif each.operator[0] != ">":
+            highs.append(Version(version.base_version + ".dev0") if each.operator == "<" else version)
+    return max(lows), min(highs)
+
+
+def _overlap(first: str, second: str) -> bool:
+    low, high = _bounds(",".join(filter(None, [first, second])))
+    return low <= high
+
+
+def _is_pin(declared: Declared) -> bool:
+    return "==" in declared.specifier or not _overlap(declared.specifier, ">=0.1.1") or ".dev" in declared.specifier
+
+
+def _is_exact(declared: Declared) -> bool:
+    return "==" in declared.specifier and "*" not in declared.specifier
+
+
+def _firmness(declared: Declared) -> int:
+    return 3 if declared.url else 2 if "==" in declared.specifier else bool(declared.specifier)
+
+
+def _canonical(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _short(choice: Choice) -> str:
+    return _short_address(choice.candidates[0]) or choice.candidates[0]
+
+
+def _short_address(text: str) -> str:
+    return re.sub(r"^git\+https://github\.com/|\.git(?=@|$)|(?<=@[0-9a-f]{7})[0-9a-f]{33}", "", text) * ("://" in text)

@@ -1,0 +1,51 @@
+"""Decide when a command goes to `env`, which needs a Python with py-rattler. This module runs on every Python."""
+
+import os
+import signal
+import sys
+from typing import Any, Callable, List
+
+from ..support import imports
+from ..support.portable import read_text, shell_quote, which
+from . import console, supervisor
+
+
+def execute(given: Any, argv: List[str]) -> int:
+    """Run `gpuguard env`. Within an environment, hand it to the gpuguard that made that."""
+    maker = read_text(os.path.join(sys.prefix, "etc", "gpuguard-maker"))
+    if which(maker) and not _can_build():
+        os.execv(maker, [maker, "-c", "import sys; del sys.path[0]; import gpuguard.__main__"] + argv)
+    if sys.version_info < (3, 10):
+        raise ValueError("it needs Python 3.10 or newer: install gpuguard there too, and it makes the older Python")
+    if not _can_build():
+        install = f'{shell_quote(sys.executable)} -m pip install "py-rattler==0.30.*" PyYAML packaging'
+        raise ValueError(f"it needs gpuguard's `env` extra: {install}")
+    from .env import command
+
+    return _interruptible(lambda: command.execute(given))
+
+
+def enter(given: Any, argv: List[str]) -> None:
+    """Go on in the project's environment if this Python has no Theano. Only a script or a module makes one."""
+    if imports.location("theano") or not _can_build():
+        return
+    from . import env, run
+
+    words = given.words
+    is_python = given.command == "run" and run.resolve(words)[0] == sys.executable != words[0]
+    if words and not is_python and os.path.dirname(words[0]) and os.path.basename(words[0]).startswith("python"):
+        return  # the user has chosen a Python
+    script = words[0] if is_python and words[0] != "-m" else None
+    _interruptible(lambda: env.enter(argv, script, may_build=is_python))
+
+
+def _can_build() -> bool:
+    return sys.version_info >= (3, 10) and all(map(imports.location, ("rattler", "yaml", "packaging")))
+
+
+def _interruptible(action: Callable[[], Any]) -> Any:
+    try:
+        return action()
+    except KeyboardInterrupt:
+        console.say("gpuguard: interrupted; nothing half made is kept")
+        sys.exit(supervisor.exit_status(-signal.SIGINT))
