@@ -30,11 +30,13 @@ AVAILABLE = {
     "theano08": SERIES == (0, 8),
     "theano09": SERIES == (0, 9),
     "theano10": SERIES == (1, 0),
+    "builds": bool(os.environ.get("GPUGUARD_TEST_NEW_PYTHON")),
     "releases": bool(THEANOS),
     "python27": bool(os.environ.get("GPUGUARD_TEST_PYTHON27") and DEVICE),
 }
 # These are for Theano 1.0, and an older one cannot import them: they index by masks, and use `theano.sparse`.
 collect_ignore = [] if SERIES == (1, 0) else ["speed/test_moved_values.py", "graph/test_names.py"]
+collect_ignore += [] if imports.location("rattler") else ["cli/env"]
 
 
 def pytest_addoption(parser):

@@ -5,14 +5,15 @@ import signal
 import sys
 from typing import Any, Callable, List
 
+from ..machine import packages
 from ..support import imports
-from ..support.portable import read_text, shell_quote, which
+from ..support.portable import shell_quote, which
 from . import console, supervisor
 
 
 def execute(given: Any, argv: List[str]) -> int:
     """Run `gpuguard env`. Within an environment, hand it to the gpuguard that made that."""
-    maker = read_text(os.path.join(sys.prefix, "etc", "gpuguard-maker"))
+    maker = packages.env_maker()
     if which(maker) and not _can_build():
         os.execv(maker, [maker, "-c", "import sys; del sys.path[0]; import gpuguard.__main__"] + argv)
     if sys.version_info < (3, 10):

@@ -142,7 +142,9 @@ def _warn_of_cublas(options: settings.Settings, report: Report) -> None:
         return
     message = "convolutions use cuBLAS, which makes a network from twice to some fifty times slower than cuDNN does"
     why = f"they do not build against {cudnn.describe(cudnn.loaded())}, even repaired: {_build_failure[0]}"
-    finding = Finding("cudnn-convolution", WARNING, message, why, "install a whole cuDNN 8 or 9, as `make gpu` does")
+    finding = Finding(
+        "cudnn-convolution", WARNING, message, why, "install a whole cuDNN 8 or 9, as `gpuguard env` does"
+    )
     report.findings += enforcement.unaccepted([finding], options)
 
 

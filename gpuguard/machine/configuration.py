@@ -251,6 +251,8 @@ def check_fastmath(config: Configuration, backend: str) -> Iterator[Finding]:
 
 def _unread_files(config: Configuration) -> Iterator[Finding]:
     named, paths = os.environ.get("THEANORC"), config.rc.paths
+    if named and packages.env_maker():  # its own file comes first, and then the user's or the usual one
+        named, paths = None if named.partition(":")[2] == "~/.theanorc" else named.partition(":")[2], paths[1:]
     if named and not any(map(os.path.lexists, paths)):
         message = f"THEANORC names no file that exists: {named}"
         why = "Theano then reads no rc file at all, not even ~/.theanorc"

@@ -12,7 +12,7 @@ from . import cuda
 from .cuda import TOOLKITS, Piece, name_version
 from .driver import NO_LIBRARY, Driver, Gpu
 from .inventory import Inventory, Missing, is_stub
-from .packages import MAKE_GPU
+from .packages import MAKE_ENV
 
 _PREPEND = "export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 _WHY_NOT_SEARCHED = {
@@ -69,7 +69,7 @@ def _not_found(missing: Missing, inventory: Inventory) -> Tuple[str, str, str]:
         why = "the old backend links it" if is_old else "the new backend opens it by that exact name"
         why += inventory.other_release(name)
         cure = "install a CUDA toolkit, and put its lib64 folder on LD_LIBRARY_PATH"
-        return f"{name} is not installed", why, cure if is_old else f"{MAKE_GPU}; or {cure}"
+        return f"{name} is not installed", why, cure if is_old else f"{MAKE_ENV}; or {cure}"
     folder, file = os.path.split(copy.path)
     if file != name:
         why = f"it is opened by its unversioned name, and {copy.path} ({copy.origin}) has no such link"

@@ -12,11 +12,9 @@ from ..support.portable import read_text, shell_quote
 SUCCESSORS = ("aesara", "pytensor")
 # The pygpu series that each Theano accepts. Theano 0.8 predates every release.
 PYGPU_SERIES = {(0, 9): (0, 6), (1, 0): (0, 7)}
-NEW_ENVIRONMENT = (
-    'conda create -n theano -c conda-forge python=3.9 pygpu "numpy<2" "setuptools<82" pip && '
-    "conda activate theano && pip install Theano==1.0.5"
-)
-MAKE_GPU = "run `make gpu` in gpuguard's checkout, for an environment with Theano, pygpu, CUDA and cuDNN"
+MAKE_ENV = "run `gpuguard env` in the project, for an environment with Theano, pygpu, CUDA and cuDNN"
+NEW_PYTHON = MAKE_ENV + "; `gpuguard run SCRIPT` does so by itself"
+ENV_MARK = "etc/gpuguard-maker"  # in each environment that `gpuguard env` makes; it names the Python that did
 # For each series of pygpu, the newest Python that conda-forge builds it for.
 _NEWEST_PYTHON = {(0, 6): (3, 6), (0, 7): (3, 10)}
 
@@ -28,6 +26,11 @@ class Install(NamedTuple):
     is_fork: bool
     has_old_backend: bool
     has_new_backend: bool  # one that a released pygpu can start
+
+
+def env_maker() -> str:
+    """Return the Python that made this environment with `gpuguard env`, or "" if none did."""
+    return read_text(os.path.join(sys.prefix, ENV_MARK))
 
 
 def package_version(folder: str, *files: str) -> str:
@@ -103,7 +106,7 @@ def check_pygpu_release(install: Install) -> List[Finding]:
         why = f"the new backend needs it, and {sys.executable} cannot find it; pip cannot install it"
         cure = _conda(wanted)
         if wanted == (0, 7):
-            cure = f"{MAKE_GPU}\nor, beside a CUDA toolkit: {cure}"
+            cure = f"{MAKE_ENV}\nor, beside a CUDA toolkit: {cure}"
             cure += "\nor, for the system's Python: apt install python3-pygpu libgpuarray-dev"
     elif have and have != wanted:
         message = f"pygpu {version} is too {'new' if have > wanted else 'old'} for Theano {install.version}"
@@ -134,9 +137,9 @@ def _obstacles(install: Optional[Install], uses_gpuarray: bool) -> Iterator[Tupl
     python = dotted(tuple(sys.version_info[:2]))
     if sys.version_info >= (3, 12):
         why = "it needs `distutils` and `numpy.distutils`, which end with Python 3.11"
-        yield f"Theano does not run on Python {python}", why, NEW_ENVIRONMENT
+        yield f"Theano does not run on Python {python}", why, NEW_PYTHON
     elif install is None:
-        cure = _pip('install Theano==1.0.5 "numpy<2" "setuptools<82"')
+        cure = f"{MAKE_ENV}\nor: " + _pip('install Theano==1.0.5 "numpy<2" "setuptools<82"')
         yield "Theano is not installed", f"{sys.executable} cannot find it", cure
     elif install.is_fork:
         why = "that fork installs under Theano's name, but has moved the internals that gpuguard reads, "
@@ -149,10 +152,18 @@ def _obstacles(install: Optional[Install], uses_gpuarray: bool) -> Iterator[Tupl
             yield f"Theano {install.version} does not run on Python {python}", why, _pip("install Theano==1.0.5")
         if version_tuple(numpy_version() or "") >= (2,):
             why = "its C code uses parts of NumPy's API that version 2 removed"
-            yield f"Theano does not run with NumPy {numpy_version()}", why, _pip('install "numpy<2"')
+            yield (
+                f"Theano does not run with NumPy {numpy_version()}",
+                why,
+                f"{MAKE_ENV}\nor: " + _pip('install "numpy<2"'),
+            )
         if uses_gpuarray and install.has_new_backend and imports.location("pkg_resources") is None:
             why = "`theano.gpuarray` imports it, as does every scan, and setuptools 82 removed it"
-            yield "Theano needs `pkg_resources`, which is not installed", why, _pip('install "setuptools<82"')
+            yield (
+                "Theano needs `pkg_resources`, which is not installed",
+                why,
+                f"{MAKE_ENV}\nor: " + _pip('install "setuptools<82"'),
+            )
 
 
 def _pip(arguments: str) -> str:

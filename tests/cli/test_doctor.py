@@ -58,7 +58,7 @@ def test_doctor_says_that_a_newer_python_has_no_theano():
         cwd=os.path.dirname(imports.location("gpuguard")),
     )
     assert done.returncode == 1 and done.stdout.startswith("Theano does not run on Python 3.1")
-    assert "conda create" in done.stdout
+    assert "`gpuguard env`" in done.stdout
 
 
 @pytest.mark.device

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from sandbox import PRELUDE
 
 pytestmark = pytest.mark.pygpu
 START = "import gpuguard, theano"
@@ -111,3 +112,16 @@ def test_one_that_has_dropped_the_gpu(sandbox, cuda, installed):
     assert "older than 9.11" in sandbox.diagnose().finding("cudnn-mismatch")["help"]
     assert "does not support the Card" in sandbox.python(START).err
     assert "warning[" not in sandbox.python(START, flags="dnn.enabled=False").err
+
+
+def test_theano_finds_condas_cudnn_unless_another_is_named(sandbox, cuda):
+    cudnn, prefix = cuda.cudnn("9.14.0"), sandbox.folder / "env"
+    sandbox.write("env/targets/x86_64-linux/include/cuda_runtime_api.h", "")
+    (prefix / "include").symlink_to(cudnn / "include")
+    (prefix / "lib").mkdir()
+    for library in list((cudnn / "lib64").iterdir()) + list(cuda.only("13.0", "nvrtc").iterdir()):
+        (prefix / "lib" / library.name).symlink_to(library)
+    code = f"import sys, sysconfig, distutils.sysconfig\nsys.base_prefix = {str(prefix)!r}\n" + PRELUDE
+    cuda.install(sandbox)
+    assert "cuDNN 9.14" in sandbox.python(code).err
+    assert "cuDNN 7.6" in sandbox.python(code, flags=f"dnn.base_path={cuda.cudnn('7.6.5')}").err

@@ -83,3 +83,9 @@ def test_an_illegal_instruction_points_to_the_cache(sandbox):
     code = "import os, resource, theano\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\nos.kill(os.getpid(), 4)"
     result = sandbox.guarded(code, "--predict")
     assert result.status == -4 and "another kind of CPU" in result.err, result
+
+
+@pytest.mark.parametrize("code", ["import nltk", "import os, nltk.tokenize", "from nltk.corpus import words"])
+def test_a_well_known_package_that_is_absent_is_named(sandbox, each_python, code):
+    said = sandbox.guarded(code).err
+    assert "`nltk` is not installed" in said and "help: run `gpuguard env`" in said

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, Dict, List
 
 from ... import __version__
+from ...machine import catalogue
+from ...machine.packages import ENV_MARK
 from ...support import dotted
-from . import catalogue, store, tools
+from . import store, tools
 from .cuda import Cuda
 from .pip import Installer
 from .plan import Plan
@@ -109,7 +111,7 @@ def furnish(folder: Path, plan: Plan, checkouts: List[str]) -> None:
         folder / "etc" / "gpuguard.theanorc", "\n".join(settings + ["[blas]", "ldflags = -lcblas -lblas", ""]).encode()
     )
     store.write(site / "gpuguard-env.pth", "\n".join(lines).encode())
-    store.write(folder / "etc" / "gpuguard-maker", os.fsencode(sys.executable))
+    store.write(folder / ENV_MARK, os.fsencode(sys.executable))
     store.write(folder / "bin" / "gpuguard", (_SCRIPT % (folder / "bin/python")).encode(), mode=0o755)
 
 

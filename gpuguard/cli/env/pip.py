@@ -7,8 +7,9 @@ from typing import Dict, List
 
 from packaging.utils import canonicalize_name
 
+from ...machine import catalogue
 from ...support import version_tuple
-from . import catalogue, tools
+from . import tools
 from .plan import Choice, Plan
 from .tools import Failed
 
@@ -22,6 +23,7 @@ class Installer:
         self._variables = tools.variables_in(folder, *(tools.git_folders() if needs_git else []))
         self._settled: Dict[str, str] = {}  # what later steps must not replace
         self._is_old = plan.python == (2, 7)
+        self._lenient = [] if self._is_old else ["--use-deprecated=legacy-resolver"]
         self.notes: List[str] = []  # where the result departs from the plan
         self.checkouts: List[Path] = []
 
@@ -86,13 +88,15 @@ class Installer:
                 if error.is_passing and (is_last or choice.name != "lasagne"):
                     raise
                 # pip takes an index that is down for one that lacks the package.
-                self._pip("reach pip's index", "install", "-q", "--no-deps", "--target", self._folder / "var/pip", "six")
+                self._pip(
+                    "reach pip's index", "install", "-q", "--no-deps", "--target", self._folder / "var/pip", "six"
+                )
                 if not reasons and not is_last:
-                    candidates[1:1] = _nearest(choice.name, candidate, error.output)
+                    candidates[1:1] = self._nearest(choice.name, candidate)
                 if is_last and choice.is_needed:
                     cure = f"\nTo choose another version or address: gpuguard env --with {choice.name}==VERSION"
                     raise OSError(str(error) + cure)
-                reasons.append(f"pip could not install {candidate}: {_gist(error)}")
+                reasons.append(_gist(candidate, error))
         self.notes.append(f"{choice.name} is left out, since {reasons[0]}")
 
     def _try(self, requirements: List[str]) -> None:
@@ -108,7 +112,18 @@ class Installer:
             if not re.search(_CONFLICT, error.output):
                 raise
             # The pip of the project's time let a pin override what a package asks for.
-            self._pip(what, *words + ["--use-deprecated=legacy-resolver"] * (not self._is_old))
+            self._pip(what, *words + self._lenient)
+
+    def _nearest(self, name: str, candidate: str) -> List[str]:
+        """Return the release with a wheel that is nearest to a pin, of those after it."""
+        pin, listing = re.search(r"==(\d[\d.]*)", candidate), ""
+        try:  # only its older resolver lists the releases, and only as it fails
+            self._pip("list releases", "install", "--only-binary", name, f"{name}===none", *self._lenient)
+        except Failed as error:
+            listing = "".join(re.findall(r"\(from versions: (.*)\)", error.output))
+        releases = sorted([each for each in listing.split(", ") if re.fullmatch(r"[\d.]+", each)], key=version_tuple)
+        later = [each for each in releases if pin and version_tuple(each) > version_tuple(pin[1])]
+        return [f"{name}=={each}" for each in later[:1]]
 
     def _settle(self, choices: List[Choice]) -> None:
         versions = self.versions()
@@ -136,18 +151,8 @@ class Installer:
         return tools.run(what, self._folder / "bin/python", "-m", "pip", *words, variables=self._variables)
 
 
-def _nearest(name: str, candidate: str, output: str) -> List[str]:
-    """Return the release nearest to a pin that has no wheel, of those that pip has listed. A later one is preferred."""
-    pin = re.search(r"==(\d[\d.]*)", candidate)
-    listed = re.search(rf"(?i)requirement {name}\W.*\(from versions: (.*)\)", output)
-    if not (pin and listed):
-        return []
-    releases = sorted(re.findall(r"(?<![^ ])\d[\d.]*(?![^,])", listed[1]), key=version_tuple)
-    later = [each for each in releases if version_tuple(each) >= version_tuple(pin[1])]
-    return [f"{name}=={each}" for each in later[:1] or releases[-1:]]
-
-
-def _gist(error: Failed) -> str:
-    if "No matching distribution" in error.output:
-        return "the index has no build of it, or of what it needs, for this Python"
-    return error.reason.splitlines()[-1].strip()[:160]
+def _gist(candidate: str, error: Failed) -> str:
+    found = re.search(r"No matching distribution found for (\S+)", error.output)
+    if found:
+        return f"the index has no build of {found[1]} for this Python"
+    return f"{candidate} failed: {error.reason.splitlines()[-1].strip()[:160]}"

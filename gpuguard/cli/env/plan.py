@@ -10,10 +10,11 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from ...machine import catalogue
+from ...machine.catalogue import BY_IMPORT, BY_NAME, PYTHONS
 from ...machine.messages.programs import LASAGNE_KEYWORDS, LASAGNE_NAMES
 from ...support import dotted, version_tuple
-from . import catalogue, cuda, requirements, sources
-from .catalogue import BY_IMPORT, BY_NAME, PYTHONS
+from . import cuda, requirements, sources
 from .project import Project
 from .requirements import Declared
 from .store import Options
@@ -47,7 +48,7 @@ class Plan:
         self._declared = self._declarations()
         self._asked = {each.name: each for each in map(_asked_for, options["with"])}
         self._choose_packages()
-        given = set(self.choices).union(self.from_conda, self.left_out, catalogue.SUPPLIED)
+        given = set(self.choices).union(self.from_conda, map(_canonical, self.left_out), catalogue.SUPPLIED)
         words = given.union(*(name.split("-") for name in given), (re.sub("^py-?", "", name) for name in given))
         self.unknown = {
             name: place
@@ -122,7 +123,7 @@ class Plan:
         wanted += ["pillow"] * bool(self._use_of(catalogue.NEEDS_PILLOW)) + list(self._asked)
         own = {_canonical(file.parts[-2]) for file in self.project.sources if file.match("*/__init__.py")}
         self.left_out.update(
-            (name, why) for name, why in catalogue.NEVER.items() if name in imported | set(self._declared)
+            (name, why) for name, why in catalogue.NEVER.items() if name in self._imports or name in self._declared
         )
         for name, each in self._declared.items():
             is_imported = re.sub("-gpu$", "", name) in imported

@@ -6,7 +6,8 @@ import re
 from pathlib import Path, PurePath
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
-from . import catalogue, requirements, sources, store
+from ...machine import catalogue
+from . import requirements, sources, store
 
 MOST_FILES, MOST_MEGABYTES = 20000, 64
 _README = r"(?i)(readme|install)(\.(md|markdown|rst|txt|org))?"

@@ -44,7 +44,10 @@ def parse(text: str, place: str) -> Declared:
     url = ""
     if address:
         url, _, fragment = address["url"].partition("#")
-        egg, folder = re.search(r"\begg=([A-Za-z][\w.-]*?)(?:-(?:\d|dev).*)?(?:$|[^\w.-])", fragment), "subdirectory="
+        egg, folder = (
+            re.search(r"\begg=([A-Za-z][\w.-]*?)(?:-(?:\d|dev|master).*)?(?:$|[^\w.-])", fragment),
+            "subdirectory=",
+        )
         github = re.fullmatch(_GITHUB, url)
         if github:  # by git over HTTPS: GitHub no longer serves `git://`, and git's settings name the user's mirrors
             ref = github["ref"] or github["archive"]
@@ -105,9 +108,8 @@ class Declarations:
 
     def setup(self, file: Path) -> None:
         text = sources.without_comments(self._text_of(file))
-        if not re.search(r"\bpackages\b|\bpy_modules\b", text):
-            return
-        self._add_folder(file.parent)
+        if re.search(r"\b(packages|py_modules)\b", text):
+            self._add_folder(file.parent)
         lists = {found[1]: found for found in re.finditer(r"""\b(\w+)['"]?\s*[=:]\s*""" + _LIST, text)}
         names = ["dependency_links", "install_requires"]
         names += re.findall(r"\w+", " ".join(re.findall(r"install_requires *= *([\w +]+)", text)))

@@ -10,8 +10,9 @@ from typing import Any, List, Optional, Tuple
 from ... import devices, enforcement, settings, text
 from ...errors import GpuGuardError
 from ...findings import ERROR, Finding, Report
-from ...support import frames, version_tuple
+from ...support import frames, imports, version_tuple
 from ...support.portable import PY2, native, read_text, shell_quote, source_path
+from .. import catalogue, packages
 from . import programs
 from .programs import INSTALL_LASAGNE, NEWER_LASAGNE, NO_GPU_FOR_PICKLE
 from .recogniser import PATTERNS, recognise
@@ -38,9 +39,32 @@ def explain(error: BaseException, trace: Any) -> None:
     options = settings.current()
     if options.level == "off" or isinstance(error, GpuGuardError) or not isinstance(error, Exception):
         return
-    found = enforcement.unaccepted(_python2_program(error) or _known_causes(error, trace), options)
+    found = _python2_program(error) or _missing_package(error, trace) or _known_causes(error, trace)
+    found = enforcement.unaccepted(found, options)
     if found and not any(shows(Report(found, checked=False)) for shows in enforcement.death_observers):
         sys.stderr.write(f"\n{text.findings(found)}\n")
+
+
+def _missing_package(error: BaseException, trace: Any) -> List[Finding]:
+    """Name a well-known package that is absent. In an environment of `gpuguard env`, name any."""
+    lacked = re.match(r"No module named '?(\w+)", str(error)) if isinstance(error, ImportError) else None
+    stack = traceback.extract_tb(trace)
+    name, statement = lacked.group(1) if lacked else "", stack[-1][3] or "" if stack else ""
+    is_known = name in catalogue.BY_IMPORT and name != "theano" or name in catalogue.NEVER
+    # Python 2 names only the part that it could not find, which may be a module within a package.
+    is_whole = re.search(r"(^|[;:] *)(from|import( .*,)?) +%s\b" % name, statement)
+    if not (name and is_whole and (is_known or packages.env_maker())) or imports.location(name):
+        return []
+    if name in catalogue.NEVER:
+        why, cure = catalogue.NEVER[name], ""
+    elif is_known:
+        why, cure = "", "run `gpuguard env`, for an environment with what the project imports"
+        cure = f"gpuguard env --with {catalogue.BY_IMPORT[name].name}" if packages.env_maker() else cure
+    else:
+        why = "`gpuguard env` installs only what the project declares, and well-known packages"
+        cure = f"if it is PyPI's package: gpuguard env --with {name}\nif it is a folder, add it to PYTHONPATH"
+    place = frames.users_place(tuple(entry) for entry in reversed(stack)) or (None, None, None)
+    return [Finding("unsupported-stack", ERROR, f"`{name}` is not installed", why, cure, at=place)]
 
 
 def _known_causes(error: BaseException, trace: Any) -> List[Finding]:
@@ -82,7 +106,8 @@ def _tailor(finding: Finding, file: str) -> None:
     start = devices.start
     pin = _pinned_lasagne(file) if "Lasagne/archive" in finding.help else None
     if pin:
-        finding.help = f"{pin[0]} pins a commit, and a later one may break the program:\n" + INSTALL_LASAGNE % pin[1]
+        finding.help = f"{pin[0]} pins a commit, and a later one may break the program. Run `gpuguard env`, or:\n"
+        finding.help += INSTALL_LASAGNE % pin[1]
     if finding.help.endswith(" FILE"):
         finding.help = finding.help[: -len("FILE")] + shell_quote(file)
     reasons = start.failure or start.cpu_reason
@@ -119,11 +144,7 @@ def _python2_program(error: BaseException) -> List[Finding]:
         return []
     if not is_old or re.search(_NEW_SYNTAX, _without_strings_and_comments(read_text(source_path(file or "")))):
         return []
-    cure = (
-        "run it on Python 2.7, where Theano 1.0.5 and pygpu work. In gpuguard's checkout:\n"
-        "make gpu GPU_PYTHON=2.7, and activate the environment that it names\n"
-        f"then, here: gpuguard run {' '.join(map(shell_quote, sys.argv))}"
-    )
+    cure = "run `gpuguard env --python 2.7`, and then the command that it prints"
     why = f"{type(error).__name__}: {error}"
     return [Finding("unsupported-stack", ERROR, "this is a Python 2 program", why, cure, at=(file, line, source))]
 

@@ -1,6 +1,6 @@
 """Libraries that cannot be found, linked or loaded."""
 
-from ..packages import MAKE_GPU
+from ..packages import MAKE_ENV
 from .rows import DOCTOR, PURGE, Broad, Guess, Pattern, no_library
 
 # fmt: off
@@ -14,7 +14,7 @@ ROWS = [
         "no driver is installed, or only libcuda.so.1 is, without the unversioned link", DOCTOR),
     Pattern("library-not-found", r'Could not load "(?P<name>lib(nvrtc|cublas|OpenCL|clBLAS|clblast)[\w.]*)',
         "pygpu cannot load {name}", "it opens that exact name, through the dynamic loader alone",
-        "put a folder that holds that name on LD_LIBRARY_PATH; with no CUDA toolkit, " + MAKE_GPU),
+        "put a folder that holds that name on LD_LIBRARY_PATH; with no CUDA toolkit, " + MAKE_ENV),
     Guess("library-not-found", "Missing Blas library", "pygpu found no BLAS for the device",
         "cuBLAS is not installed, or not under the name that pygpu opens",
         "put cuBLAS (CLBlast, for OpenCL) on the library path"),

@@ -17,9 +17,10 @@ _SCIPY_NAMES = "im(read|save|resize|rotate|show|filter)|(to|from)image|bytescale
 _WHOLE = r"(?P<quote>'?)(?P<name>%s)(?P=quote)"
 INSTALL_LASAGNE = "pip install --upgrade --no-deps https://github.com/Lasagne/Lasagne/archive/%s.zip"
 _LASAGNE = ("0.1, the only release on PyPI, lacks it",
-            "if the project pins a commit, as in its requirements.txt, write that in place of `master`:\n"
+            "run `gpuguard env`, for an environment with the Lasagne that the project needs\n"
+            "or, with any commit that the project pins in place of `master`:\n"
             + INSTALL_LASAGNE % "master")
-_OLD_PYTHON = "on Python 3.7 or older, such as that of `make gpu`: "
+_INSTALL = "gpuguard env --with {0}\nor, on Python 3.7 or older: pip install {0}"
 USE_CONV3D = "use `theano.tensor.nnet.conv3d` with `filter_flip=False`; its channels come second, not last"
 NO_GPU_FOR_PICKLE = "this pickle holds GPU arrays, and no GPU was started"
 NEWER_LASAGNE = [
@@ -40,28 +41,29 @@ ROWS = NEWER_LASAGNE + [
         r"has no attribute |scipy\.(misc|ndimage)('| is deprecated and) has no attribute ?)"
         + _WHOLE % _SCIPY_NAMES, "this SciPy has no `{name}`",
         "SciPy 1.3 removed it; before that, the image functions need Pillow",
-        _OLD_PYTHON + "pip install scipy==1.2.3 pillow"),
+        _INSTALL.format("scipy==1.2.3") + " pillow"),
     Pattern("unsupported-stack",
         ("sklearn", r"(No module named '?(sklearn\.)?|cannot import name '?|has no attribute ')"
         "(?P<name>cross_validation|grid_search)"), "this scikit-learn has no `sklearn.{name}`", "0.20 removed it",
-        _OLD_PYTHON + "pip install scikit-learn==0.19.2"),
+        _INSTALL.format("scikit-learn==0.19.2")),
     Pattern("unsupported-stack", "module 'numpy' has no attribute '(?P<name>float|int|object|str|long|unicode)'",
-        "NumPy 1.24 removed `numpy.{name}`", "", 'pip install "numpy<1.24"'),
+        "NumPy 1.24 removed `numpy.{name}`", "", 'run `gpuguard env`, or: pip install "numpy<1.24"'),
     Pattern("unsupported-stack",
         '[=!]= None[^"]{0,200}ValueError: The truth value of an array with more than one element',
         "an array is used as a truth value, on a line with `== None` or `!= None`", "if that is where the array is: "
-        "NumPy compares each item since 1.13, and conda-forge's pygpu does not\nload with one that old",
-        r"write `is None`: sed -i -E 's/ *== *None/ is None/g; s/ *!= *None/ is not None/g' FILE"),
+        "NumPy compares each item since 1.13", "gpuguard env --with numpy==1.12.1\n"
+        r"or write `is None`: sed -i -E 's/ *== *None/ is None/g; s/ *!= *None/ is not None/g' FILE"),
     Guess("unsupported-stack", r"TypeError: ('(numpy\.)?float\d*' object cannot be interpreted as an in|"
         "slice indices must be integers)|IndexError: only integers, slices", "an index or a size is not an integer",
         "the program is for Python 2, whose `/` rounds integers down; it is for NumPy before 1.12, which took floats; "
-        "or the value is simply wrong", "if it is a float, write `//` or `int(...)` where it is computed"),
+        "or the value is simply wrong", "if it is a float, write `//` or `int(...)` where it is computed; for a "
+        "Python 2\nprogram, `gpuguard env` has a NumPy that takes it"),
     Pattern("unsupported-stack", "Object arrays cannot be loaded when allow_pickle=False",
         "`numpy.load` refuses a file that holds pickled objects", "it has done so by default since NumPy 1.16.3",
-        "if you trust the file, pass `allow_pickle=True`; or, " + _OLD_PYTHON + "pip install numpy==1.16.2"),
+        "if you trust the file, pass `allow_pickle=True`; or: " + _INSTALL.format("numpy==1.16.2")),
     Pattern("unsupported-stack", r"(ickle|pkl)\.loads?\(.{0,300}UnicodeDecodeError: 'ascii' codec can't decode",
         "Python 3 is reading a pickle that Python 2 wrote", "it takes the bytes of the arrays for text",
-        'pass `encoding="latin1"` to `load`, or run it on Python 2.7: make gpu GPU_PYTHON=2.7'),
+        'pass `encoding="latin1"` to `load`, or run it on Python 2.7: gpuguard env --python 2.7'),
     Pattern("unsupported-stack", r"unsupported pickle protocol: [345]|NEWOBJ class argument isn't a type object|"
         r"in load_newobj.{0,200}class \w+ has no attribute '__new__'", "this pickle was written by a newer Python", "",
         "load it on the Python that wrote it"),

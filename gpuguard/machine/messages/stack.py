@@ -1,7 +1,7 @@
 """Python's packages, Theano's settings and pygpu."""
 
 from ...findings import WARNING
-from ..packages import MAKE_GPU, NEW_ENVIRONMENT
+from ..packages import MAKE_ENV, NEW_PYTHON
 from .rows import DOCTOR, PURGE, REPAIRED, SUPPLIED, Broad, Guess, Pattern
 
 # fmt: off
@@ -24,7 +24,7 @@ ROWS = [
         "setuptools 82 removed it", 'pip install "setuptools<82"'),
     Pattern("unsupported-stack", (r"![Pp]ython3\.?([4-9]|1[01])[/\\]",
         r"no attribute 'SafeConfigParser'|No module named '(numpy\.)?distutils'"),
-        "Theano does not run on Python 3.12 or newer", "", NEW_ENVIRONMENT),
+        "Theano does not run on Python 3.12 or newer", "", NEW_PYTHON),
     Pattern("unsupported-stack", "cannot import name 'MutableMapping'",
         "Python 3.10 removed `collections.MutableMapping`", "Theano uses it up to 0.9, as do other old packages",
         "upgrade the package that imports it; for Theano, pip install Theano==1.0.5"),
@@ -63,7 +63,7 @@ ROWS = [
         "add `import theano.ifelse`"),
     Pattern("unsupported-stack",
         "Missing parentheses in call to '|No module named 'cPickle'(?!During)|NameError: name 'xrange' is not defined",
-        "this is a Python 2 program", "", "run it on Python 2.7: make gpu GPU_PYTHON=2.7, in gpuguard's checkout"),
+        "this is a Python 2 program", "", "run it on Python 2.7: gpuguard env --python 2.7"),
     Pattern("old-backend-import", r"No module named '?(theano\.)?(sandbox\.cuda|tensor\.signal\.downsample)",
         "the code imports a module that this Theano no longer has", "", SUPPLIED),
     Pattern("gpu-pickle", "Cannot pickle GpuArray object|Cannot pickle GpuContext object",
@@ -151,7 +151,7 @@ ROWS = [
         "remove it, and install a release: conda install -c conda-forge pygpu"),
     Pattern("pygpu", "satisfies the requirement (pygpu|libgpuarray)|No matching distribution found for pygpu",
         "pip cannot install pygpu", "it is not on PyPI",
-        "in the environment that pip runs in: conda install -c conda-forge pygpu; or " + MAKE_GPU),
+        "in the environment that pip runs in: conda install -c conda-forge pygpu; or " + MAKE_ENV),
     Guess("pygpu", ("!pygpu was configured", r"No module named '?(pygpu|gpuarray)"), "pygpu cannot be imported",
         "it is not installed for this Python; or Python was started in libgpuarray's source folder, which hides it",
         "conda install -c conda-forge pygpu, and start Python in another folder"),
@@ -170,7 +170,7 @@ ROWS = [
     Broad("pygpu", (r"!\(theano\.sandbox\.gpuarray\)",
         r"pygpu was configured but could not be imported(?! or is too old \(version 0\.6)"),
         "Theano could not import pygpu",
-        "it is not installed for this Python, or its import fails and Theano hides why", MAKE_GPU + "; " + DOCTOR),
+        "it is not installed for this Python, or its import fails and Theano hides why", MAKE_ENV + "; " + DOCTOR),
     Pattern("pygpu", "Wrong major API version for gpuarray|libgpuarray is not in sync|version of pygpu.{0,60}too old",
         "this pygpu does not match this Theano", "0.8 works with no release, 0.9 needs pygpu 0.6, and 1.0 needs 0.7",
         "install Theano 1.0.5 with pygpu 0.7"),

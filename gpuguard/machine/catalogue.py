@@ -1,4 +1,4 @@
-"""The packages that gpuguard may install unasked, and what is known of their versions."""
+"""The packages that `gpuguard env` may install unasked, and what is known of their versions."""
 
 from typing import Dict, List, NamedTuple, Tuple
 
@@ -101,7 +101,7 @@ ALIASES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "pil": "pillow"
 SUPPLIED = """gpuguard pygpu libgpuarray gpuarray cuda-ndarray pip setuptools wheel distribute pkg-resources mako python
     cuda cudnn cudatoolkit""".split()
 NEVER = {"pycuda": "it shares arrays only with the old backend, which cannot run on this GPU"}
-NEVER.update(dict.fromkeys(["image", "imageops", "imagedraw"], "it is the old PIL's; Pillow has it only under `PIL`"))
+NEVER.update(dict.fromkeys(["Image", "ImageOps", "ImageDraw"], "it is the old PIL's; Pillow has it only under `PIL`"))
 ONLY_IF_IMPORTED = ["tensorflow", "tensorflow-gpu", "torch", "torchvision"]  # large, and of no use to Theano
 LIMITS = {
     "theano": (">=1.0.0,<=1.0.5", "only Theano 1.0 runs on today's GPUs"),
