@@ -14,6 +14,8 @@ from .plan import Choice, Plan
 from .tools import Failed
 
 _CONFLICT = "ResolutionImpossible|conflicting dependencies"
+_TOO_NEW = r"(?m)^(\S+) (\d+\.\d+)\S* has requirement ([\w.-]+)[^ ]*>"  # a line of `pip check`
+_MOST_STEPS_BACK = 4
 
 
 class Installer:
@@ -22,14 +24,11 @@ class Installer:
         needs_git = any(each.candidates[0].startswith("git+") for each in plan.choices.values())
         self._variables = tools.variables_in(folder, *(tools.git_folders() if needs_git else []))
         self._settled: Dict[str, str] = {}  # what later steps must not replace
-        self._is_old = plan.python == (2, 7)
-        self._lenient = [] if self._is_old else ["--use-deprecated=legacy-resolver"]
+        self._lenient = [] if plan.python == (2, 7) else ["--use-deprecated=legacy-resolver"]
         self.notes: List[str] = []  # where the result departs from the plan
         self.checkouts: List[Path] = []
 
     def install(self) -> None:
-        if self._is_old:  # the only pip for Python 2 that looks for versions which agree
-            self._pip("update pip", "install", "-q", "pip==20.3.4")
         choices = dict(self._plan.choices)
         numpy, scipy, theano = (choices.pop(name) for name in ("numpy", "scipy", "theano"))
         pylearn2 = choices.pop("pylearn2") if "git+" in choices.get("pylearn2", numpy).candidates[0] else None
@@ -39,13 +38,7 @@ class Installer:
         self._together(list(choices.values()), [])
         if pylearn2:
             self._check_out(pylearn2)
-        complaints = self._complaints()
-        if not numpy.is_pinned and any(re.search(r"requirement numpy\b", each) for each in complaints):
-            del self._settled["numpy"]
-            self._try(["--upgrade", "numpy<1.24"])
-            self.notes.append(f"numpy is {self.versions()['numpy']}, since another package needs a later one")
-            complaints = self._complaints()
-        self.notes += [each for each in complaints if not re.search(r"(?i)require\w* (theano|lasagne)\b", each)]
+        self._reconcile()
 
     def versions(self) -> Dict[str, str]:
         listing = self._pip("list the packages", "list", "--format=json")
@@ -101,13 +94,13 @@ class Installer:
 
     def _try(self, requirements: List[str]) -> None:
         constraints = self._folder / "constraints.txt"
-        constraints.write_text("".join(f"{name}==={version}\n" for name, version in self._settled.items()))
+        constraints.write_text("".join(f"{name}=={version}\n" for name, version in self._settled.items()))
         compiled = ",".join(name for name, package in catalogue.BY_NAME.items() if package.is_compiled)
         words = ["install", "-q", "--prefer-binary", "--only-binary", compiled, "-c", str(constraints)]
         words += self._plan.project.declared.pip_options + requirements
         what = "install " + " ".join(requirements)
         try:
-            self._pip(what, *words + ["--use-feature=2020-resolver"] * self._is_old)
+            self._pip(what, *words)
         except Failed as error:
             if not re.search(_CONFLICT, error.output):
                 raise
@@ -129,6 +122,33 @@ class Installer:
         versions = self.versions()
         self._settled.update((each.name, versions[each.name]) for each in choices if each.name in versions)
 
+    def _reconcile(self) -> None:
+        """Step back each unpinned package that is too new for the others, which Python 2's pip does not do."""
+        pinned = {
+            name for name, choice in self._plan.choices.items() if choice.is_pinned or "://" in choice.candidates[0]
+        }
+        for _ in range(_MOST_STEPS_BACK):
+            steps = {}
+            for name, series, needed in re.findall(_TOO_NEW, "\n".join(self._complaints())):
+                name, needed = canonicalize_name(name), canonicalize_name(needed)
+                if name not in pinned and needed in self._settled:
+                    steps[name] = f"{name}<{series}"
+                elif needed == "numpy" and needed not in pinned:
+                    steps[needed] = f"numpy>{self.versions()[needed]},<1.24"
+                    self.notes.append(f"numpy is a later one, since {name} needs that")
+            for name, requirement in steps.items():
+                self._settled.pop(name, None)
+                pinned.update(["numpy"] * (name == "numpy"))
+                try:
+                    self._try([requirement])
+                except Failed as error:
+                    if error.is_passing:
+                        raise
+                    pinned.add(name)
+            if not steps:
+                break
+        self.notes += self._complaints()
+
     def _check_out(self, choice: Choice) -> None:
         """Put pylearn2 on the path as it is. Its setup.py asks questions, and imports what Theano has removed."""
         tools.say(f"  {choice.name}, with git")
@@ -144,7 +164,8 @@ class Installer:
         try:
             self._pip("check", "check")
         except Failed as error:
-            return [line.rstrip(".") for line in error.output.splitlines() if " require" in line]
+            # Theano and Lasagne were chosen in spite of what any package asks for.
+            return re.findall(r"(?im)^(\S+ \S+ (?:has requirement|requires) (?!theano|lasagne).*?)\.?$", error.output)
         return []
 
     def _pip(self, what: str, *words: object) -> str:
