@@ -145,7 +145,7 @@ def _finish(initialise: Callable[..., None], function: Function, *args: Any, **k
         enforcement.enforce(report, options)
     is_eval = any(frame.f_code.co_name == "eval" for frame in stack)
     is_library_eval = is_eval and frames.owner(stack[-1].f_code.co_filename) != frames.USER
-    extras.emit(extras.COMPILED, options, function=function, is_library_eval=is_library_eval)
+    extras.emit(extras.COMPILED, options, function=function, is_eval=is_eval, is_library_eval=is_library_eval)
 
 
 def _is_inner_function(maker: Any) -> bool:

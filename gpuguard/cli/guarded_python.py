@@ -36,6 +36,7 @@ class _GuardedPython:
     def __init__(self, run: Dict[str, Any]) -> None:
         self._run, self._last_send_worked = run, True
         self._stopper: Any = None
+        self._trial: Any = None
         settings.add_to_process(run["settings"])
         settings.use_project_file(run["allow_file"])
         enforcement.observers.append(self._observe)
@@ -49,6 +50,10 @@ class _GuardedPython:
             extras.listen(extras.COMPILED, self._watch_calls)
             atexit.register(self._at_exit)  # registered first, so it runs last
             Changes().wrap(os, "_exit", self._exit_at_once)
+            if run["stop_after"]:
+                from .steps import Trial  # now, since it declares a patch
+
+                self._trial = Trial(run["stop_after"])
         if run["stop_after"] or run["settings"].get("predict"):
             from . import stopping
 
@@ -74,12 +79,12 @@ class _GuardedPython:
         self._send("import", package=name)
         load()
 
-    def _watch_calls(self, options: settings.Settings, function: Function, is_library_eval: bool) -> None:
-        if self._run["stop_after"] or options.predict:
+    def _watch_calls(self, options: settings.Settings, function: Function, **kind: bool) -> None:
+        if self._trial or options.predict:
             from .stopping import Stopper
 
-            self._stopper = self._stopper or Stopper(self._run["stop_after"], self._send, self._is_script)
-            self._stopper.watch(function, counts=not is_library_eval)
+            self._stopper = self._stopper or Stopper(self._trial, self._send, self._is_script)
+            self._stopper.watch(function, **kind)
 
     def _excepthook(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
         if hasattr(sys, "ps1"):  # at a prompt, an error is not the end

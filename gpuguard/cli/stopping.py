@@ -1,4 +1,4 @@
-"""End a script after `--stop-after` calls, or at a predicted function that cannot run on the CPU.
+"""End a script after the steps of `--stop-after`, or at a predicted function that cannot run on the CPU.
 
 Its files are flushed, but no code of the program's runs: a `finally`, an exit handler or a signal handler may save the
 model, and would replace a trained one with a trial's.
@@ -34,18 +34,19 @@ def install_freeze_handler() -> None:
 
 
 class Stopper:
-    def __init__(self, most_calls: Any, send: Callable[..., bool], is_script: Callable[[], bool]) -> None:
-        self._most_calls, self._send, self._is_script = most_calls, send, is_script
-        self._calls, self._has_skipped = 0, False
+    def __init__(self, trial: Any, send: Callable[..., bool], is_script: Callable[[], bool]) -> None:
+        self._trial, self._send, self._is_script = trial, send, is_script
+        self._has_skipped = False
         self._stopping = threading.Lock()
 
-    def watch(self, function: Function, counts: bool) -> None:
+    def watch(self, function: Function, is_eval: bool, is_library_eval: bool) -> None:
         from ..debug.replay import Watched
 
-        maker = function.maker
-        function.fn = Watched(function.fn, lambda run: self._call(run, maker, counts))
+        # A library may `eval` each of a network's hundreds of weights as it makes them.
+        maker, tally = function.maker, self._trial and not is_library_eval and self._trial.add(function, is_eval)
+        function.fn = Watched(function.fn, lambda run: self._call(run, maker, tally))
 
-    def _call(self, run: Callable[[], Any], maker: Any, counts: bool) -> Any:
+    def _call(self, run: Callable[[], Any], maker: Any, tally: Any) -> Any:
         if not self._is_script():  # a forked worker
             return run()
         if self._has_skipped or self._stopping.locked():
@@ -55,10 +56,11 @@ class Stopper:
             self._has_skipped = True
             self._send("cannot-run", maker.linker.refusal)
             return self._stop() if maker.outputs else [None] * len(maker.fgraph.outputs)
+        began = time.time()
         results = run()
-        self._calls += counts
-        if self._calls == self._most_calls:
-            self._send("stop", calls=self._calls)
+        ending = tally and self._trial.record(tally, time.time() - began)
+        if ending:
+            self._send("stop", ending=ending)
             self._stop()
         return results
 

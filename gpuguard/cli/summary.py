@@ -42,7 +42,7 @@ class Summary:
             self.reports.append(report)
             say(text.findings(report.findings))
         elif kind == "stop":
-            self.ending = f"stopped after {text.count(event['calls'], 'call')}"
+            self.ending = event["ending"]
         elif kind == "cannot-run":
             self.ending, report.findings[0].severity = _CANNOT_RUN, NOTE  # the prediction itself succeeded
             self._final_findings += report.findings
@@ -110,6 +110,7 @@ class Summary:
             whole.gpu_ops = sorted({op for each in checked for op in each.gpu_ops})
         result, functions = whole.to_dict(), [report.to_dict() for report in self.reports if report.function]
         result.update([("ok", whole.ok and not status and not self._remarks), ("functions", functions)])
+        result["cut_short"] = self.ending or None
         return result
 
     def _record_report(self, report: Report, raised: bool) -> None:

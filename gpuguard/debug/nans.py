@@ -24,7 +24,7 @@ class _Culprit(NamedTuple):
     bad_input: Tensor  # or else the input that held one before the call
 
 
-def _watch(options: Settings, function: Function, is_library_eval: bool) -> None:
+def _watch(options: Settings, function: Function, **unused: bool) -> None:
     if not options.nans or options.level == "off" or hasattr(function.maker.linker, "refusal"):
         return
     origin = source_lines.origin_of(function)

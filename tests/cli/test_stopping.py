@@ -6,10 +6,12 @@ import tarfile
 import zipfile
 
 import pytest
-from sandbox import PLAIN_CLEAN as CLEAN
+from sandbox import PLAIN_CLEAN
 
 from gpuguard.support import processes
 
+CLEAN = PLAIN_CLEAN.replace("T.tanh(x * w))", "updates=[(w, w - T.grad(T.tanh(x * w).sum(), w))])")
+AFTER_TWO = "cut short after 2 training steps of `f`\n"
 LOOP = """
 import itertools
 for step in itertools.count():
@@ -24,7 +26,7 @@ for step in itertools.count():
 def test_stop_after(sandbox):
     result = sandbox.guarded(CLEAN + LOOP, "--predict", "--stop-after", "3")
     assert (result.status, result.out.split()) == (0, ["0", "1", "2"]), result
-    assert result.err.endswith("no errors or warnings; stopped after 3 calls\n")
+    assert result.err.endswith("no errors or warnings; cut short after 3 training steps of `f`\n")
 
 
 WRITES = """
@@ -55,7 +57,7 @@ def wait(*files):
 )
 def test_no_write_is_lost_and_no_data_loader_is_waited_for(sandbox, start):
     result = sandbox.guarded(CLEAN + WRITES + start, "--predict", "--stop-after", "2")
-    assert result.status == 0 and result.err.endswith("stopped after 2 calls\n") and result.err.count("\n") == 1, result
+    assert result.status == 0 and result.err.endswith(AFTER_TWO) and result.err.count("\n") == 1, result
     assert (sandbox.folder / "log.txt").read_text() == "step step "
     assert gzip.decompress((sandbox.folder / "log.gz").read_bytes()) == b"step step "
 
@@ -155,7 +157,7 @@ saving_at_any_end(train)
 def test_workers_flush_their_own_files_and_end_without_saving(sandbox):
     sandbox.write("project/saves.py", SAVES)
     result = sandbox.guarded(CLEAN + TRAINS + WORKERS, "--predict", "--stop-after", "2")
-    assert result.status == 0 and result.err.endswith("stopped after 2 calls\n"), result
+    assert result.status == 0 and result.err.endswith(AFTER_TWO), result
     assert list(sandbox.folder.glob("**/saved")) == [] and (sandbox.folder / "log.txt").read_text() == "once"
     pids = [int((sandbox.folder / name).read_text()) for name in ("started.txt", "forked.txt")]
     assert not any(map(processes.is_alive, pids))
