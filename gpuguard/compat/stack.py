@@ -1,6 +1,7 @@
 """Make Theano start and run on today's Python, NumPy, SciPy, conda and GPUs."""
 
 import ctypes
+import inspect
 import math
 import os
 import re
@@ -18,6 +19,8 @@ __tracebackhide__ = True  # pytest shows the user's frames, not these
 
 _FLAGS = "theano.configparser:THEANO_FLAGS_DICT"
 _BIN_ID, _BIN_ID_SIZE = 7, 64  # the property of libgpuarray's context that points to its architecture's name
+# A list that Theano's Python code puts between the brackets of an index, or hands to `__getitem__`.
+_LIST_AS_INDEX = r"(\[|__getitem__\()(\[region_slices.*\(nd\)\]|region_slice|diagonal_slice|idx|inputs\[\d:\])(?=[])])"
 
 
 def _put_back(changes: Changes, module: Any, **values: Any) -> None:
@@ -120,6 +123,61 @@ def restore_scipys_convolution(changes: Changes, *modules: Any) -> None:
         for name, value in ("convolve", signal.convolve), ("_valfrommode", str), ("_bvalfromboundary", str):
             changes.set(module, name, value)
         changes.set(module, "_convolve2d", lambda x, kernel, flips, *border: signal.convolve2d(x, kernel, *border))
+
+
+@patch(
+    "theano.tensor.signal.pool:Pool,AveragePoolGrad,MaxPoolRop theano.tensor:AdvancedSubtensor,AdvancedIncSubtensor",
+    THEANO_IMPORTED,
+    FAILURE,
+    since="0.9",
+)
+def index_by_tuples(changes: Changes, *op_classes: Any) -> None:
+    """The Python code of pooling and of indexing by arrays indexes by tuples. From 1.23 on, NumPy reads a list as
+    one array."""
+    for each in op_classes:
+        _index_by_tuples(changes, next(it for it in each.__mro__ if "perform" in vars(it)), "perform")
+
+
+@patch("theano.tensor.sort theano.tensor.basic:AllocDiag", THEANO_IMPORTED, FAILURE, since="1.0")
+def index_newer_ops_by_tuples(changes: Changes, sort: Any, diagonal: Any) -> None:
+    """The Python code of `topk` and `AllocDiag` indexes by tuples. From 1.23 on, NumPy refuses a list of slices."""
+    _index_by_tuples(changes, sort, "_topk_py_impl")
+    _index_by_tuples(changes, diagonal, "perform")
+
+
+def _index_by_tuples(changes: Changes, owner: Any, name: str) -> None:
+    """Compile Theano's function again from its own source, with the same line numbers."""
+    if version_tuple(sys.modules["numpy"].__version__) < (1, 23):
+        return
+    function = vars(owner)[name]
+    lines, first = inspect.getsourcelines(function)
+    source, found = re.subn(_LIST_AS_INDEX, r"\1tuple(\2)", "".join(lines))
+    if found:
+        made: Dict[str, Any] = {}
+        opening = "\n" * (first - 2) + ("if True:\n" if source[0] == " " else "\n")
+        eval(compile(opening + source, function.__code__.co_filename, "exec"), function.__globals__, made)
+        changes.set(owner, name, made[name])
+
+
+@patch("theano.sandbox.rng_mrg", patches.ON_IMPORT, FAILURE, since="1.0")
+def restore_mrg_streams(changes: Changes, module: Any) -> None:
+    """A gradient passes the parameters of an MRG draw, and the stream takes `use_cuda`, as on Theano 0.9. Theano 1.0
+    refuses both."""
+
+    def initialise(original: Callable[..., None], streams: Any, seed: Any = 12345, use_cuda: Any = None) -> None:
+        original(streams, seed)
+
+    changes.wrap(module, "undefined_grad", lambda original, parameter: parameter)
+    changes.wrap(module.MRG_RandomStreams, "__init__", initialise)
+
+
+@patch("theano.misc.pkl_utils", patches.ON_IMPORT, FAILURE, since="1.0")
+def restore_pkl_utils(changes: Changes, module: Any) -> None:
+    """`PersistentCudaNdarrayID` and `cuda_ndarray` are put back into `pkl_utils`. Blocks imports the former."""
+    from . import old_archives
+
+    _put_back(changes, module, PersistentCudaNdarrayID=old_archives.old_class(module), cuda_ndarray=None)
+    changes.wrap(module.PersistentNdarrayLoad, "__call__", old_archives.load)
 
 
 @patch("theano.compile.function_module:FunctionMaker", THEANO_IMPORTED, patches.WRONG_NUMBER, ops="Op")
