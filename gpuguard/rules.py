@@ -43,6 +43,7 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("cpu-device", _BACKEND, "Theano is configured to compute on the CPU."),
     ("forked-worker", _BACKEND, "A child process cannot use the GPU that its parent started."),
     ("old-backend-import", _BACKEND, "The code uses a name that Theano has removed, and it is not supplied."),
+    ("cpu-branch", _BACKEND, 'The code looks for "gpu" in `config.device`, and takes its branch for the CPU.'),
     ("gpu-pickle", _BACKEND, "A pickle holds the old backend's compiled code, or GPU arrays where no GPU started."),
     ("cudnn-convolution", _COMPILE, "Theano's cuDNN convolutions do not compile against this cuDNN, or fall back to "
                                     "cuBLAS."),
@@ -75,7 +76,7 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("small-graph", _OTHER, "The work of one call is too small to gain from a GPU."),
     ("backend-switched", _BACKEND, "The device's name asks for a backend that cannot work here; the other was taken."),
     ("repair", _BACKEND, "gpuguard repaired something, in this process only."),
-    ("moved", _OTHER, "`move=True` rewrote an op for the GPU, or supplied an import within a `try`."),
+    ("moved", _OTHER, "`move=True` rewrote an op for the GPU, or sent the program down its branch for a GPU."),
     ("unused-toolkit", _OTHER, "Another CUDA toolkit is installed, and is not used."),
     ("harmless", _OTHER, "A line of a log looks alarming and is not."),
     ("unrecognised", _OTHER, "A log holds nothing that gpuguard knows, or an error whose cause is unknown."),

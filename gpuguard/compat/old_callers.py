@@ -34,7 +34,7 @@ def attribute_use(name: str) -> str:
         return IMPORTED if _is_at_import(frame) else READ
     if name in _imported_words(nodes or []):
         return IMPORTED
-    if any(_string_value(each, {}) == name for node in nodes or [] if isinstance(node, ast.Call) for each in node.args):
+    if any(string_value(each, {}) == name for node in nodes or [] if isinstance(node, ast.Call) for each in node.args):
         return PROBED
     if any(isinstance(node, ast.Attribute) and node.attr == name for node in nodes or []):
         return READ
@@ -104,13 +104,13 @@ def _may_call(frame: Any, functions: Set[str], position: int, word: str) -> bool
     for node in nodes:
         name = getattr(node, "id", getattr(node, "attr", ""))
         if (scope[name].__name__ if type(scope.get(name)) is types.BuiltinFunctionType else name) in functions:
-            text = _string_value(arguments[node][0], scope) if arguments.get(node) else None
+            text = string_value(arguments[node][0], scope) if arguments.get(node) else None
             if text is None or word in text.split("."):
                 return True
     return False
 
 
-def _string_value(node: Any, scope: Dict[str, Any]) -> Optional[str]:
+def string_value(node: Any, scope: Dict[str, Any]) -> Optional[str]:
     """Return the string that a literal or a variable stands for, or None."""
     value = scope.get(node.id) if isinstance(node, ast.Name) else vars(node).get("value", vars(node).get("s"))
     return value if type(value) in STRING_TYPES else None
@@ -123,7 +123,7 @@ def _scope_of(frame: Any) -> Dict[str, Any]:
     return scope
 
 
-def _tree_of(frame: Any) -> Any:
+def tree_of(frame: Any) -> Any:
     """Parse the frame's file, or return None if Python has no source for it."""
     source = "".join(linecache.getlines(source_path(frame.f_code.co_filename), frame.f_globals))
     try:
@@ -136,16 +136,16 @@ def _nodes_at(frame: Any) -> Optional[List[Any]]:
     """Return the nodes of the statements on the frame's line, without their bodies, or None if there is no source."""
     key = frame.f_code, frame.f_code.co_filename, frame.f_lineno
     if key not in _nodes:
-        tree, found = _tree_of(frame), []
+        tree, found = tree_of(frame), []
         for statement in [node for node in ast.walk(tree) if isinstance(node, ast.stmt)] if tree else []:
-            nodes = _without_bodies(statement)
+            nodes = without_bodies(statement)
             lines = [getattr(node, "lineno", statement.lineno) for node in nodes]
             found += nodes if min(lines) <= frame.f_lineno <= max(lines) else []
         _nodes[key] = found or None
     return _nodes[key]
 
 
-def _without_bodies(statement: Any) -> List[Any]:
+def without_bodies(statement: Any) -> List[Any]:
     nodes = [statement]
     for node in nodes:
         nodes.extend(each for each in ast.iter_child_nodes(node) if not isinstance(each, (ast.stmt, ast.ExceptHandler)))
@@ -191,7 +191,7 @@ def _up_to_an_unpickler() -> Iterator[Any]:
 
 
 def _catches(frame: Any, names: Set[str]) -> bool:
-    tree = _tree_of(frame)
+    tree = tree_of(frame)
     if tree is None:  # as under `python -c`: any handler in this code may be meant
         code = bytearray(frame.f_code.co_code)
         return dis.opmap["SETUP_EXCEPT"] in code if PY2 else dis.opmap["POP_EXCEPT"] in code[::2]

@@ -2,17 +2,19 @@
 
 import functools
 import importlib
+import linecache
 import os
+import re
 import sys
 import types
-from typing import Any, Callable, Optional, Tuple
+from typing import Any, Callable, Dict, Optional, Tuple
 
 from .. import devices, enforcement, settings
 from ..devices import has_repairs
 from ..findings import ERROR, NOTE, Finding
 from ..support import frames, imports
 from ..support.patches import FAILURE, HOOK, THEANO_IMPORTED, Changes, patch
-from ..support.portable import PY2, read_text
+from ..support.portable import PY2, read_text, source_path
 
 _OLD_BACKEND = "theano.sandbox.cuda"
 _NEVER_SUPPLIED = ["theano.misc." + name for name in ("pycuda_init", "pycuda_utils", "gnumpy_utils", "cudamat_utils")]
@@ -22,6 +24,8 @@ _GONE_SINCE_1_0 = [_OLD_BACKEND, "theano.sandbox.gpuarray", "theano.compat.six"]
 _LASAGNES_LAYERS = ("lasagne.layers.dnn", "lasagne.layers.corrmm", "lasagne.layers.cuda_convnet")
 # These cannot be imported at all without an old name, so a `try` around their import is no fallback for that name.
 _ALWAYS_SUPPLIED = ("lasagne.layers.pool", "pylearn2.utils")
+
+_names_gpu: Dict[str, bool] = {}  # for each file that has read `config.device`
 
 
 @patch("theano", THEANO_IMPORTED, HOOK, since="0.9")
@@ -46,6 +50,44 @@ def import_on_use(changes: Changes, *packages: Any) -> None:
             changes.set(sys.modules[name.rpartition(".")[0]], name.rpartition(".")[2], twin)
         else:
             changes.set(package, "__class__", _Package)
+
+
+@patch("theano.gof theano.gof.opt", THEANO_IMPORTED, FAILURE, since="1.0")
+def track_old_ops(changes: Changes, package: Any, module: Any) -> None:
+    """A rewrite can be declared for a supplied op, such as `gpu_from_host`. No graph holds one, so it never acts."""
+
+    def declare(original: Callable[..., Any], tracks: Any, *args: Any, **kwargs: Any) -> Any:
+        old = ("gpuguard.", _OLD_BACKEND) + tuple(_GONE_SINCE_0_9)
+        tracks = tracks and [package.Op if getattr(it, "__module__", "").startswith(old) else it for it in tracks]
+        return original(tracks, *args, **kwargs)
+
+    changes.wrap(module, "local_optimizer", declare)
+    changes.set(package, "local_optimizer", module.local_optimizer)
+
+
+@patch("theano:config", THEANO_IMPORTED, HOOK, since="0.9")
+def watch_device_tests(changes: Changes, config: Any) -> None:
+    """A test for "gpu" in `config.device` is reported, or passes under `move=True`. It would fail in silence."""
+    option = vars(type(config))["device"]
+
+    def get(original: Callable[..., Any], asked: Any, *args: Any, **kwargs: Any) -> Any:
+        value, frame = original(asked, *args, **kwargs), sys._getframe(2)
+        if asked is option is not value and value.startswith(("cuda", "opencl")) and _may_test_for_gpu(frame):
+            from . import old_device_tests
+
+            return old_device_tests.answer(value, frame)
+        return value
+
+    changes.wrap(type(option), "__get__", get)
+
+
+def _may_test_for_gpu(frame: Any) -> bool:
+    file = frame.f_code.co_filename
+    if file not in _names_gpu:
+        is_exempt = frames.in_package(file, "theano") or frames.in_package(file, "gpuguard")
+        lines = [] if is_exempt else linecache.getlines(source_path(file), frame.f_globals)
+        _names_gpu[file] = bool(re.search(r"""["'][^"'\s]*\bgpu""", "".join(lines)))
+    return _names_gpu[file]
 
 
 def _provide(name: str) -> Optional[Callable[[], Any]]:

@@ -6,7 +6,7 @@ import types
 from typing import Any, Dict, Optional
 
 from ..support.patches import HOOK, Changes, patch
-from . import old_callers, old_stand_ins
+from . import old_callers, old_kernels, old_stand_ins
 
 _TRANSFERS = (
     "as_cuda_ndarray_variable gpu_contiguous host_from_gpu=as_cuda_ndarray_variable "
@@ -44,6 +44,10 @@ MODULES: Dict[str, Dict[str, str]] = {
         ".old_ops": "dnn_batch_normalization_train dnn_batch_normalization_test GpuDnnSoftmax "
         "dnn_pool GpuDnnPool GpuDnnPoolDesc GpuDnnPoolGrad",
     },
+    "theano.sandbox.cuda.opt": {
+        ".old_arrays": _TRANSFERS,
+        "theano.gof": "local_optimizer EquilibriumDB SequenceDB Optimizer",
+    },
     "theano.sandbox.cuda.rng_curand": {".old_ops": "CURAND_RandomStreams"},
     "theano.sandbox.cuda.type": {".old_arrays": "CudaNdarrayType CudaNdarray_unpickler"},
     "theano.sandbox.cuda.var": {".old_arrays": _VARIABLES},
@@ -66,6 +70,14 @@ MODULES: Dict[str, Dict[str, str]] = {
 }
 # Packages that have only moved. An entry in `MODULES` takes precedence.
 MOVED = {"theano.sandbox.gpuarray": "theano.gpuarray", "theano.compat.six": "six"}
+# Modules of which nothing is supplied. Their names are placeholders, as are the missing ones of `_PARTLY_SUPPLIED`.
+_UNPORTED = [
+    "theano.sandbox.cuda." + name
+    for name in "GpuConv3D GpuConvGrad3D GpuConvTransp3D blocksparse cula elemwise extra_ops fftconv kernel_codegen "
+    "neighbours nnet nvcc_compiler opt_util".split()
+]
+_UNPORTED += ["theano.tensor.nnet." + name for name in ("Conv3D", "ConvGrad3D", "ConvTransp3D")]
+_PARTLY_SUPPLIED = ("theano.sandbox.cuda", "theano.tensor.")
 
 _built: Dict[str, "_OldModule"] = {}
 
@@ -74,6 +86,7 @@ class _OldModule(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             public = {each for each in _moved_names(self.__name__) if each[0] != "_"}
+            public.update(["GpuOp"] * self.__name__.startswith("theano.sandbox.cuda"))
             return sorted(public.union(_sources(self.__name__)))
         if name == "__file__":  # kept out of `vars`, where it would mark the real old backend
             return __file__
@@ -92,7 +105,12 @@ class _OldModule(types.ModuleType):
         if name in _moved_names(self.__name__):
             return getattr(_moved(self.__name__), name)
         if use == old_callers.UNPICKLED:
-            return old_pickles.placeholder(self.__name__, name)
+            return old_kernels.placeholder(self.__name__, name)
+        error = ImportError if use == old_callers.IMPORTED else AttributeError
+        # A program that has a fallback for the name does better with that than with a placeholder.
+        if use != old_callers.PROBED and self.__name__.startswith(_PARTLY_SUPPLIED):
+            if not old_callers.would_catch(error):
+                return find(whole_name, True) if whole_name in _UNPORTED else old_kernels.find(self.__name__, name)
         if use == old_callers.READ:
             old_stand_ins.no_equivalent(whole_name, AttributeError)
         raise AttributeError(f"module '{self.__name__}' has no attribute '{name}'")
@@ -102,7 +120,7 @@ def find(name: str, or_empty: bool = False) -> Optional[Any]:
     moved = _moved(name)
     if moved and moved.__name__.startswith("six"):
         return moved
-    if not (name in MODULES or moved or or_empty):
+    if not (name in MODULES or moved or or_empty or (name in _UNPORTED and not old_callers.would_catch(ImportError))):
         return None
     if name not in _built:
         _built[name] = _OldModule(name)

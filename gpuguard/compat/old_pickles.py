@@ -5,7 +5,7 @@ variables have theirs.
 """
 
 import weakref
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, List
 
 import numpy
 import theano
@@ -18,22 +18,18 @@ from ..findings import ERROR, WARNING, Finding
 from ..support import Apply, Tensor, frames
 from ..support.patches import HOOK, Changes, patch
 from . import old_callers, old_stand_ins
+from .old_kernels import Unknown
 from .old_stand_ins import Formula
 
 _SKIP_FUNCTIONS = "set `unpickle_function=False` in THEANO_FLAGS, to load all else that it holds"
 _NEWER_CONV_OPTIONS = {"convdim": 2, "filter_dilation": (1, 1), "num_groups": 1, "unshared": False}
 
 _waiting: List[Apply] = []
-_placeholders: Dict[Tuple[str, str], type] = {}
 _shared: Any = weakref.WeakSet()  # the shared variables that came from the old backend
 
 
 class OldShared(object):
     """Marks a shared variable of the old backend until its state arrives."""
-
-
-class _Unknown(object):
-    """The base of the placeholders for old classes that have no equivalent."""
 
 
 class _GpuUniform(object):
@@ -45,11 +41,6 @@ def convert_old_graphs(changes: Changes, node_class: Any, mrg: Any) -> None:
     """Pickled graphs of the old backend are converted as they load."""
     changes.set(node_class, "__setstate__", restore)
     changes.set(mrg, "GPU_mrg_uniform", getattr(mrg, "GPU_mrg_uniform", _GpuUniform))
-
-
-def placeholder(module: str, name: str) -> type:
-    """Return a class that is refused only if a graph needs it. It is cached, so that its objects can be pickled."""
-    return _placeholders.setdefault((module, name), type(name, (_Unknown,), {"__module__": module}))
 
 
 def restore(item: Any, state: Dict[str, Any]) -> None:
@@ -81,7 +72,7 @@ def reshare(variable: Tensor, value: Any) -> None:
 
 def _is_old(node: Apply) -> bool:
     has_old_input = any(issubclass(type(each), OldShared) or each in _shared for each in node.inputs)
-    return has_old_input or _is_outdated(node) or isinstance(node.op, (Formula, _Unknown, _GpuUniform))
+    return has_old_input or _is_outdated(node) or isinstance(node.op, (Formula, Unknown, _GpuUniform))
 
 
 def _convert(node: Apply) -> None:
@@ -90,7 +81,7 @@ def _convert(node: Apply) -> None:
     if hasattr(node, "fgraph"):
         cure = f"{_SKIP_FUNCTIONS};\nthen compile the function again from the program's code"
         return _refuse("a function that was compiled for the old backend", "its ops exist only up to Theano 0.9", cure)
-    if isinstance(op, (_Unknown, _GpuUniform)) and not is_stream:
+    if isinstance(op, (Unknown, _GpuUniform)) and not is_stream:
         name = "GPU_mrg_uniform" if isinstance(op, _GpuUniform) else type(op).__name__
         cure = f"{_SKIP_FUNCTIONS};\nthen build the graph again from the program's code"
         return _refuse(f"a graph with the old backend's `{name}`", "gpuguard has no equivalent for it here", cure)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from typing import Any, Callable, List, Tuple
+from typing import Any, Callable, List, Optional, Tuple
 
 import theano
 
@@ -20,7 +20,7 @@ _NO_EQUIVALENT: List[Tuple[str, str, str]] = [
      "`filter_flip=False`, on arrays shuffled from c01b to bc01"),
     (r"pycuda|gnumpy|cudamat", "it shares the old backend's arrays with another CUDA library",
      "write that work with Theano's ops, or as a kernel of a `theano.gpuarray.basic_ops.GpuKernelBase`"),
-    (r"\.(GpuOp|nvcc_compiler|register_opt)\b", "it serves ops whose CUDA code is written for the old backend's arrays",
+    (r"\.(GpuOp|nvcc_compiler)\b", "it serves ops whose CUDA code is written for the old backend's arrays",
      "write the op with Theano's own, or port its kernel to `theano.gpuarray.basic_ops.GpuKernelBase`"),
     (r"\.Conv(Grad|Transp)?3D\b", "Theano 1.0 removed its first 3-D convolution", USE_CONV3D),
     (r"\.downsample\.", "gpuguard supplies only part of that module",
@@ -91,12 +91,14 @@ def _refuse_overrides(cls: type, methods: List[str]) -> None:
         fail(Finding("old-backend-import", ERROR, message, why, cure), TypeError)
 
 
-def no_equivalent(name: str, kind: type) -> None:
+def no_equivalent(name: str, kind: type, subclass: Optional[type] = None) -> None:
     """Raise a `kind` for a name that is not supplied. A program that catches it has a fallback, and is not warned."""
-    importers = [frame.f_globals.get("__name__", "") for frame in frames.outwards(sys._getframe())]
-    name = ([name] + [each for each in importers if each.startswith("pylearn2.sandbox.cuda_convnet.")])[-1]
-    why, cure = next(row[1:] for row in _NO_EQUIVALENT if re.search(row[0], name))
-    fail(Finding("old-backend-import", ERROR, f"`{name}` does not exist on Theano 1.0", why, cure), kind)
+    users = [frame.f_globals.get("__name__", "") for frame in frames.outwards(sys._getframe())]
+    users += [subclass.__module__] if subclass else []
+    subject = ([name] + [each for each in users if each.startswith("pylearn2.sandbox.cuda_convnet.")])[-1]
+    why, cure = next(row[1:] for row in _NO_EQUIVALENT if re.search(row[0], subject))
+    message = f"`{subclass.__name__}` is built on `{name}`, which" if subclass else f"`{name}`"
+    fail(Finding("old-backend-import", ERROR, message + " does not exist on Theano 1.0", why, cure), kind)
 
 
 def fail(finding: Finding, kind: type) -> None:

@@ -135,7 +135,9 @@ def test_a_compiled_training_function_is_awaited_longer(it):
 def test_a_script_that_only_infers_stops_and_the_run_says_what_it_has_not_seen(sandbox):
     code = PLAIN_CLEAN + "while True:\n    f(np.eye(3, dtype='float32'))\n"
     result = sandbox.guarded(code, "--predict", "--json", "--stop-after", "1")
-    ending = "cut short after 100 calls of `f` with no training step, so any training function that comes later is unchecked"
+    ending = (
+        "cut short after 100 calls of `f` with no training step, so any training function that comes later is unchecked"
+    )
     assert result.status == 0 and result.err.endswith(ending + "\n") and result.json["cut_short"] == ending, result
 
 

@@ -134,7 +134,7 @@ def test_under_warn_or_allow_a_refusal_is_a_plain_import_error_and_a_try_hears_n
     sandbox.write("nose/plugins/__init__.py", "")
     sandbox.write("nose/plugins/skip.py", "from unittest import SkipTest")  # which Theano's own stub raises
     code = "try:\n    import theano.sandbox.cuda\nexcept ImportError:\n    print('caught')\n"
-    result = sandbox.python(PRELUDE, code, "from theano.sandbox.cuda import GpuOp", GPUGUARD_PREDICT=1, **variables)
+    result = sandbox.python(PRELUDE, code, "import theano.misc.pycuda_init", GPUGUARD_PREDICT=1, **variables)
     assert result.out == "caught\n" and result.err.splitlines()[-1].startswith("ImportError: "), result
     assert result.err.count("error[old-backend-import]") == result.err.count("script.py:7 ") == warnings
 

@@ -83,13 +83,58 @@ def test_use_with_no_gpu_says_why(sandbox):
     )
 
 
+# A library's CUDA op, declared as such ops were.
+KERNELS = """
+import theano
+from theano.gof import local_optimizer
+from theano.sandbox import cuda
+from theano.sandbox.cuda import CudaNdarrayType, GpuOp, gpu_from_host, nvcc_compiler
+from theano.sandbox.cuda.basic_ops import GpuElemwise, GpuFromHost
+from theano.sandbox.cuda.blas import GpuGemm, gpu_dot22
+from theano.sandbox.cuda.nvcc_compiler import NVCC_compiler
+from theano.sandbox.cuda.opt import gpu_optimizer, gpu_seqopt, register_opt
+from theano.tensor.nnet.Conv3D import conv3D
+import theano.sandbox.cuda.fftconv
+
+class Doubled(cuda.GpuOp):
+    __props__ = ()
+    def make_node(self, x):
+        return theano.Apply(self, [x], [CudaNdarrayType(x.broadcastable)()])
+
+doubled = Doubled()
+
+@register_opt("fast_compile")
+@local_optimizer([Doubled, doubled, gpu_from_host, GpuFromHost, GpuElemwise, gpu_dot22, theano.tensor.Elemwise])
+def never_run(node):
+    print("it ran")
+
+gpu_optimizer.register("again", never_run, "fast_run")
+gpu_seqopt.register("once_more", theano.gof.TopoOptimizer(never_run), 1, "fast_run")
+"""
+UNUSED = """
+import pickle
+from kernels import *
+from pylearn2.sandbox.cuda_convnet.pool import MaxPool
+x = T.fmatrix()
+theano.function([x], x * theano.shared(np.eye(2, dtype="float32")))
+assert pickle.loads(pickle.dumps(doubled, 2)) == doubled and b"gpuguard" not in pickle.dumps([doubled, GpuGemm()], 2)
+for statement in "from theano.sandbox.cuda import GpuOp", "import theano.sandbox.cuda.cula", "cuda.blas.GpuGer":
+    try:
+        exec(statement)
+        print("no fallback for", statement)
+    except (ImportError, AttributeError):
+        pass
+"""
 REFUSED = [
-    ("from theano.sandbox.cuda import CudaNdarrayType, GpuOp", "theano.sandbox.cuda.GpuOp", "GpuKernelBase"),
-    ("theano.sandbox.cuda.GpuOp", "theano.sandbox.cuda.GpuOp", "GpuKernelBase"),
-    ("import theano.sandbox.cuda.nvcc_compiler", "theano.sandbox.cuda.nvcc_compiler", "GpuKernelBase"),
-    ("import theano.misc.pycuda_init", "theano.misc.pycuda_init", "another CUDA library"),
-    ("from theano.sandbox.cuda.blas import GpuGemm", "theano.sandbox.cuda.blas.GpuGemm", "only part"),
-    ("import pylearn2.sandbox.cuda_convnet.pool", "pylearn2.sandbox.cuda_convnet.pool", "c01b"),
+    ("doubled(x)", "theano.sandbox.cuda.GpuOp`, which", "GpuKernelBase"),
+    ("Doubled().make_node(x)", "theano.sandbox.cuda.GpuOp`, which", "`Doubled` is built on"),
+    ("NVCC_compiler.compile_str('')", "theano.sandbox.cuda.nvcc_compiler.NVCC_compiler`", "GpuKernelBase"),
+    ("bool(nvcc_compiler.rpath_defaults)", "theano.sandbox.cuda.nvcc_compiler.rpath_defaults`", "GpuKernelBase"),
+    ("import theano.misc.pycuda_init", "theano.misc.pycuda_init`", "another CUDA library"),
+    ("GpuGemm(False)(x)", "theano.sandbox.cuda.blas.GpuGemm`", "only part"),
+    ("gpu_dot22(x, x)", "theano.sandbox.cuda.blas.gpu_dot22`", "only part"),
+    ("conv3D(x)", "theano.tensor.nnet.Conv3D.conv3D`", "3-D convolution"),
+    ("MaxPool()(x)", "theano.sandbox.cuda.GpuOp`, which", "c01b"),
 ]
 
 
@@ -132,15 +177,17 @@ assert values[0].ravel().tolist() == [3] and values[1].ravel().tolist() == [-1] 
 """
 
 
-def test_a_name_or_a_subclass_with_no_equivalent_gets_the_users_line_and_its_own_message(sandbox, each_python):
+def test_what_has_no_equivalent_is_refused_only_at_the_line_that_uses_it(sandbox, each_python):
+    pool = "from theano.sandbox.cuda import GpuOp\nclass MaxPool(GpuOp):\n    pass"
     for package in ("pylearn2", "pylearn2/sandbox", "pylearn2/sandbox/cuda_convnet"):
         sandbox.write(f"site-packages/{package}/__init__.py", "")
-    sandbox.write("site-packages/pylearn2/sandbox/cuda_convnet/pool.py", "from theano.sandbox.cuda import GpuOp")
+    sandbox.write("site-packages/pylearn2/sandbox/cuda_convnet/pool.py", pool)
+    sandbox.write("kernels.py", KERNELS)
     sandbox.add_to_path("PYTHONPATH", sandbox.folder / "site-packages")
     told = "except gpuguard.BackendError as error:\n    print(error.report.findings[0].to_dict())\n"
     result = sandbox.python(
-        PRELUDE, *[f"try:\n    {row[0]}\n{told}" for row in REFUSED], SUBCLASSES, GPUGUARD_PREDICT=1
+        PRELUDE, UNUSED, *[f"try:\n    {row[0]}\n{told}" for row in REFUSED], SUBCLASSES, GPUGUARD_PREDICT=1
     )
     assert (result.status, len(result.out.splitlines())) == (0, len(REFUSED)), result
     for said, (statement, name, words) in zip(result.out.splitlines(), REFUSED):
-        assert statement in said and f"`{name}` does not exist" in said and words in said
+        assert statement[:12] in said and f"`{name} does not exist" in said and words in said
