@@ -1,7 +1,7 @@
 """The move for draws of `shared_randomstreams`.
 
 The stream stays NumPy's, so `seed`, pickles and scans treat it as ever. At each call it draws one number, which seeds
-SplitMix64 (Steele, Lea and Flood, 2014). That generator's nth output is a hash of n, so all are made at once.
+a generator on the GPU.
 
 A moved draw refuses what the CPU refuses. Constant parameters are checked at compile time. For the others, the graph
 counts the faulty items and asks NumPy for an empty draw, which it refuses unless that count is 0.
@@ -19,30 +19,32 @@ from theano.tensor import raw_random
 from theano.tensor.raw_random import RandomFunction
 
 from ..support import Apply, Op, Tensor
-from .formulas import counting, elementwise, integer, lengths, move, padded, product, spread
+from . import counts, shuffles
+from .formulas import counting, integer, lengths, move, padded, product, spread
+from .hashing import count_faults, draw_each, fraction
 
-_MOST_TRIALS = 32  # the kernel has a term for each trial
-_GAMMA, _MULTIPLIERS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+_FEW_TRIALS = range(1, 33)  # the kernel has a term for each trial
 
 
 def _can_draw(node: Apply, gpu: Any) -> bool:
-    return not gpu.opencl or _distribution(node.op) != "multinomial"
+    name = _distribution(node.op)  # OpenCL has no maximum and no `cumsum`
+    return not gpu.opencl or not (name == "multinomial" or (name == "choice" and shuffles.is_weighted(node.inputs[4])))
 
 
 @move("RandomFunction", _can_draw)
 def drawn(node: Apply) -> Optional[List[Tensor]]:
     (state, size), values, result = node.inputs[:2], node.inputs[2:], node.outputs[1]
     name, axes = _distribution(node.op), result.ndim - node.op.ndim_added
-    if name not in _DISTRIBUTIONS or len(values) != 2 or not _is_supported(node, name, axes):
+    if name not in _DISTRIBUTIONS or not _is_supported(node, name, axes):
         return None
-    checked_by_numpy = values[1:] if name == "normal" else values
+    checked_by_numpy = {"normal": values[1:], "permutation": [], "choice": []}.get(name, values)
     are_fixed = all(_value(each) is not None for each in checked_by_numpy)
-    if are_fixed and _are_refused(node.op, values):
+    if are_fixed and checked_by_numpy and _are_refused(node.op, values):
         return None
     size = _checked_size(size, axes)
     shape = [T.cast(size[axis], "int64") for axis in range(axes)]
     if not are_fixed and name != "multinomial":
-        state = _checked_state(name, state, shape, *values)
+        state = _checked_state(name, state, shape, values[0], values[-1])
     state, seed = RandomFunction("random_sample", T.dscalar)(state, numpy.empty(0, "int64"))
     if not are_fixed and name == "multinomial":
         seed = _checked_probabilities(seed, values[1])
@@ -50,12 +52,19 @@ def drawn(node: Apply) -> Optional[List[Tensor]]:
 
 
 def _is_supported(node: Apply, name: str, axes: int) -> bool:
-    size, first, second = node.inputs[1:]
-    result, fixed_size = node.outputs[1], getattr(size, "data", numpy.ones(axes))
-    if result.dtype in T.complex_dtypes + ["float16"] or first.ndim > axes or second.ndim > result.ndim:
+    size, values, result = node.inputs[1], node.inputs[2:], node.outputs[1]
+    fixed_size = getattr(size, "data", numpy.ones(axes))
+    if result.dtype in T.complex_dtypes + ["float16"] or fixed_size.size != axes or not (fixed_size > 0).all():
         return False
-    has_few_trials = name not in ("binomial", "multinomial") or _constant(first) in range(1, _MOST_TRIALS + 1)
-    return has_few_trials and fixed_size.size == axes and bool((fixed_size > 0).all())
+    if len(values) != {"permutation": 1, "poisson": 1, "choice": 3}.get(name, 2):
+        return False
+    if not result.ndim:  # one number stays NumPy's
+        return False
+    if name == "choice":
+        return shuffles.can_choose(*values)
+    if name == "multinomial" and _constant(values[0]) not in _FEW_TRIALS:
+        return False
+    return values[0].ndim <= (0 if name == "permutation" else axes) and values[-1].ndim <= result.ndim
 
 
 def _distribution(op: Op) -> str:
@@ -75,27 +84,13 @@ def _value(variable: Tensor) -> Any:
     return numpy.asarray(variable.data) if isinstance(variable, theano.Constant) else None
 
 
-def _draw_each(formula: Callable[..., Any], seed: Tensor, shape: List[Tensor], dtype: str, *arrays: Tensor) -> Tensor:
-    """Apply the formula to random bits for each item.
-
-    The seed is a fraction, and large numbers stay inside the kernel, or `NanGuardMode` would object to them.
-    """
-
-    def item(position: Any, seed: Any, *values: Any) -> Any:
-        count = scalar.cast(seed * (1 << 53), "uint64") * _unsigned(1 << 11) + scalar.cast(position, "uint64")
-        return scalar.cast(formula(_mixed(count * _unsigned(_GAMMA)), *values), dtype)
-
-    positions = counting(shape, seed)  # `int(seed)` is 0, but keeps a fixed shape from being folded into a constant
-    return elementwise(item, positions, seed, *[spread(each, shape) for each in arrays])
-
-
 def _uniform(bits: Any, low: Any, high: Any) -> Any:
-    return low + (scalar.cast(high, "float64") - low) * _fraction(bits)
+    return low + (scalar.cast(high, "float64") - low) * fraction(bits)
 
 
 def _normal(bits: Any, mean: Any, deviation: Any) -> Any:
-    angle = scalar.constant(math.pi, dtype="float64") * _fraction(bits, 1)
-    return mean + deviation * scalar.sqrt(-2 * scalar.log(_fraction(bits))) * scalar.cos(angle)
+    angle = scalar.constant(math.pi, dtype="float64") * fraction(bits, 1)
+    return mean + deviation * scalar.sqrt(-2 * scalar.log(fraction(bits))) * scalar.cos(angle)
 
 
 def _integer(bits: Any, low: Any, high: Any) -> Any:
@@ -111,58 +106,46 @@ def _integer_bounds(low: Any, high: Any) -> Tuple[Any, Any]:
 
 def _binomial(seed: Tensor, shape: List[Tensor], dtype: str, n: Tensor, p: Tensor) -> Tensor:
     def successes(bits: Any, p: Any) -> Any:
-        return scalar.add(*[scalar.cast(_fraction(bits, trial) < p, "int8") for trial in range(int(_constant(n) or 0))])
+        return scalar.add(*[scalar.cast(fraction(bits, trial) < p, "int8") for trial in range(int(_constant(n) or 0))])
 
-    return _draw_each(successes, seed, shape, dtype, p)
+    if _constant(n) not in _FEW_TRIALS:
+        return counts.binomial(seed, shape, dtype, n, p)
+    return draw_each(successes, seed, shape, dtype, p)
 
 
 def _multinomial(seed: Tensor, shape: List[Tensor], dtype: str, n: Tensor, p: Tensor) -> Tensor:
     """Draw each trial as a race with exponential times. As in NumPy, the last class has the remaining probability."""
 
     def speed(bits: Any, p: Any, total: Any, is_last: Any) -> Any:
-        return scalar.switch(is_last, p + (1 - total), p) / -scalar.log(_fraction(bits))
+        return scalar.switch(is_last, p + (1 - total), p) / -scalar.log(fraction(bits))
 
     classes = lengths(p)[-1]
     numbers = counting([classes], integer(0))
     whole = [integer(int(_constant(n) or 0))] + shape + [classes]
     last = T.eq(counting([classes], 1 - classes), 0)
-    speeds = _draw_each(speed, seed, whole, "float32", p, p.sum(-1, keepdims=True), last)
+    speeds = draw_each(speed, seed, whole, "float32", p, p.sum(-1, keepdims=True), last)
     wins = T.eq(T.shape_padright(T.Argmax([len(whole) - 1])(speeds)), padded(numbers, len(whole)))
     return T.cast(wins.dimshuffle(*range(1, wins.ndim)) if wins.broadcastable[0] else wins.sum(0), dtype)
 
 
 _DISTRIBUTIONS: Dict[str, Callable[..., Any]] = {
-    "uniform": functools.partial(_draw_each, _uniform),
-    "normal": functools.partial(_draw_each, _normal),
-    "random_integers": functools.partial(_draw_each, _integer),
+    "uniform": functools.partial(draw_each, _uniform),
+    "normal": functools.partial(draw_each, _normal),
+    "random_integers": functools.partial(draw_each, _integer),
     "binomial": _binomial,
     "multinomial": _multinomial,
+    "poisson": counts.poisson,
+    "permutation": shuffles.permutation,
+    "choice": shuffles.choice,
 }
-
-
-def _unsigned(number: int) -> Any:
-    """Make a uint64 constant by a cast. Theano would write it without the suffix that C needs from 2**63 up."""
-    return scalar.cast(scalar.constant(numpy.uint64(number % 2**64).astype("int64"), dtype="int64"), "uint64")
-
-
-def _mixed(bits: Any) -> Any:
-    for shift, multiplier in zip((30, 27), _MULTIPLIERS):
-        bits = (bits ^ (bits // _unsigned(1 << shift))) * _unsigned(multiplier)
-    return bits ^ (bits // _unsigned(1 << 31))
-
-
-def _fraction(bits: Any, number: int = 0) -> Any:
-    """Turn the bits into a float strictly between 0 and 1. Each `number` gives an independent one."""
-    bits = _mixed(bits + _unsigned(number * _GAMMA)) if number else bits
-    return (scalar.cast(bits // _unsigned(1 << 12), "float64") + 0.5) / (1 << 52)
 
 
 def _are_refused(op: Op, parameters: List[Tensor]) -> bool:
     """Tell whether NumPy refuses these constant parameters. Any mean is valid, so an unknown one is taken as 0."""
-    values = [numpy.zeros(()) if _value(each) is None else _value(each) for each in parameters]
+    values: List[Any] = [numpy.zeros(()) if _value(each) is None else _value(each) for each in parameters]
     try:
         with numpy.errstate(all="ignore"):
-            op.exec_fn(numpy.random.RandomState(0), values[0], values[1], None)
+            op.exec_fn(numpy.random.RandomState(0), *values + [None])
     except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
         return True
     return False
@@ -193,16 +176,20 @@ def _is_a_length(variable: Tensor) -> bool:
 def _checked_state(name: str, state: Tensor, shape: List[Tensor], first: Tensor, second: Tensor) -> Tensor:
     """Pass the state through an empty draw, which NumPy refuses if any parameter is faulty."""
     if name == "binomial":
-        return _after_empty_draw(name, state, 1, 2 * _count_faults(lambda p: ~((p >= 0) & (p <= 1)), second))
+        faults = count_faults(lambda p: ~((p >= 0) & (p <= 1)), second)
+        faults = faults if _constant(first) in _FEW_TRIALS else faults + count_faults(lambda n: n < 0, first)
+        return _after_empty_draw(name, state, 1, 2 * faults)
+    if name == "poisson":
+        return _after_empty_draw(name, state, -count_faults(lambda mean: ~((mean >= 0) & (mean < 9.2e18)), first))
     if name == "normal":
-        return _after_empty_draw(name, state, 0, -_count_faults(_is_negative, second))
+        return _after_empty_draw(name, state, 0, -count_faults(_is_negative, second))
     pair = [first, second]
     if not any(all(each.broadcastable) for each in pair):
         pair = [spread(each, shape) for each in pair]
     if name == "uniform":
-        return _after_empty_draw(name, state, 0, T.switch(_count_faults(_is_unbounded, *pair), numpy.inf, 0))
+        return _after_empty_draw(name, state, 0, T.switch(count_faults(_is_unbounded, *pair), numpy.inf, 0))
     # Theano asks NumPy for each integer in turn, so it checks none of an empty draw. A range of one draws no bits.
-    faults = _count_faults(_is_invalid_range, *pair) * (product(shape) > 0)
+    faults = count_faults(_is_invalid_range, *pair) * (product(shape) > 0)
     return RandomFunction("randint", T.lscalar)(state, (), faults, 1)[0]
 
 
@@ -214,20 +201,13 @@ def _checked_probabilities(seed: Tensor, p: Tensor) -> Tensor:
         is_excused = (total < 1 + 1e-5) | ((last < 5e-5) & (total * (1 - 5e-5) <= 1))
         return ~((p >= 0) & is_excused)
 
-    faults = _count_faults(is_faulty, p, p.sum(-1, keepdims=True), T.shape_padright(p[..., -1]))
+    faults = count_faults(is_faulty, p, p.sum(-1, keepdims=True), T.shape_padright(p[..., -1]))
     message = "`pvals` must not be empty, negative or NaN, and each row must add up to 1 at most"
     return T.opt.Assert(message)(seed, T.eq(faults, 0), product(lengths(p)) > 0)
 
 
-def _after_empty_draw(name: str, state: Tensor, first: Any, second: Any) -> Tensor:
-    return RandomFunction(name, T.dvector)(state, numpy.zeros(1, "int64"), first, second)[0]
-
-
-def _count_faults(is_faulty: Callable[..., Any], *arrays: Tensor) -> Tensor:
-    """Count the faulty items, as a scalar on the host."""
-    faults = elementwise(is_faulty, *arrays)
-    total = T.cast(faults.dimshuffle(), "int64") if all(faults.broadcastable) else T.Sum()(faults)
-    return theano.compile.view_op(total)
+def _after_empty_draw(name: str, state: Tensor, *parameters: Any) -> Tensor:
+    return RandomFunction(name, T.dvector)(state, numpy.zeros(1, "int64"), *parameters)[0]
 
 
 def _is_negative(deviation: Any) -> Any:

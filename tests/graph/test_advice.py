@@ -194,11 +194,12 @@ def test_the_helps_own_code_cures_and_gives_the_same_values(written, shape, of_g
     [
         (lambda streams, h: streams.normal(h.shape), True, True),
         (lambda streams, h: streams.binomial(h.shape, n=5), False, True),
-        (lambda streams, h: streams.binomial(h.shape, n=500), False, False),
+        (lambda streams, h: streams.binomial(h.shape, n=500), False, True),
         (lambda streams, h: streams.multinomial(pvals=h[0]), False, True),
         (lambda streams, h: streams.multinomial(n=2, pvals=h), False, True),
         (lambda streams, h: streams.random_integers(h.shape), False, True),
-        (lambda streams, h: streams.choice(h.shape, 5), False, False),
+        (lambda streams, h: streams.choice(h.shape, 5), False, True),
+        (lambda streams, h: streams.choice(h.shape, h[0], False, h[1]), False, False),
     ],
 )
 def test_a_draw_is_offered_only_what_can_make_it(draw, offers_mrg, offers_move):

@@ -1,6 +1,7 @@
 """Moved draws against their laws. Run as a script, it checks them on a device."""
 
 import pickle
+import sys
 
 import numpy as np
 from scipy import stats
@@ -73,6 +74,52 @@ def check_laws(compile, shared, has_maximum=True):
     return function
 
 
+def has_law(sample, law):
+    """Compare counts in up to 20 bins of about equal chance."""
+    edges = np.unique(law.ppf(np.linspace(0.002, 0.998, 20)))
+    edges = edges[law.sf(edges) > 1e-3]
+    has_frequencies(np.searchsorted(edges, sample.ravel()), np.diff(np.r_[0, law.cdf(edges), 1]))
+
+
+def check_orders(compile, shared, has_cumsum=True):
+    streams, items = RandomStreams(0), np.arange(70000, dtype="float32")
+    rows, chances = shared(items.reshape(-1, 4)), np.float32([0, 0.1, 0, 0.6, 0.3, 0])
+    shuffled = streams.shuffle_row_elements(rows)
+    draws = [streams.shuffle_row_elements(shared(items)), shuffled, T.grad((shuffled**2).sum(), rows)]
+    draws += [streams.choice((50, 40), shared(items[:2001] + 5), False), streams.choice(SHAPE, 7)]
+    draws += [streams.choice(SHAPE, 6, p=shared(chances))] * has_cumsum
+    function = compile(draws)
+    first, second = function(), function()
+    assert [(each.dtype, each.ndim) for each in first] == [(each.dtype, each.ndim) for each in draws]
+
+    long, short, gradient, distinct, repeated = first[:5]
+    assert (np.sort(long) == items).all() and (long == items).sum() < 10
+    for other in items, second[0], np.roll(long, 1):
+        are_independent(long, other)
+    follows((np.diff(long) % len(items)) / len(items), stats.uniform())
+    assert (np.sort(short).ravel() == items).all() and (gradient.ravel() == 2 * items).all()
+    has_frequencies(np.unique((short % 4).dot([64, 16, 4, 1]), return_inverse=True)[1], [1 / 24] * 24)
+    assert distinct.shape == (50, 40) and len(set(distinct.ravel()) & set(items[:2001] + 5)) == 2000
+    has_frequencies(repeated, [1 / 7] * 7)
+    for weighted in first[5:]:
+        assert set(weighted.ravel()) == {1, 3, 4}
+        has_frequencies(np.searchsorted([1, 3, 4], weighted), [0.1, 0.6, 0.3])
+    streams.seed(0)
+    assert (function()[0] == long).all()
+
+
+def check_counts(compile, shared):
+    streams, means = RandomStreams(0), np.float32([0, 0.1, 3, 9.9, 10, 47, 1e6])
+    trials, chances = np.array([0, 7, 7, 40, 20, 100, 500, 10**6]), np.float32([0.5, 0, 1, 0.2, 0.5, 0.97, 0.7, 0.01])
+    draws = [streams.poisson((30000, 7), shared(means)), streams.binomial((30000, 8), shared(trials), shared(chances))]
+    events, successes = compile(draws)()
+    assert not events[:, 0].any() and (successes[:, :3] == [0, 0, 7]).all() and (successes <= trials).all()
+    for sample, mean in zip(events.T[1:], means[1:].tolist()):
+        has_law(sample, stats.poisson(mean))
+    for sample, n, p in zip(successes.T[3:], trials[3:], chances[3:].tolist()):
+        has_law(sample, stats.binom(n, p))
+
+
 def check_scan(compile, shared):
     streams, start = RandomStreams(0), shared(np.zeros((50, 40), "float32"))
     walk, updates = theano.scan(lambda x: x + streams.normal(start.shape), outputs_info=[start], n_steps=5)
@@ -105,6 +152,10 @@ if __name__ == "__main__":
     def on_device(outputs, **options):
         return theano.function([], outputs, **options)
 
+    if sys.argv[1:] == ["orders and counts"]:
+        check_orders(on_device, theano.shared, "cuda" in theano.config.device)
+        check_counts(on_device, theano.shared)
+        sys.exit(print("checked"))
     drawing = check_laws(on_device, theano.shared, "cuda" in theano.config.device)
     if "cuda" in theano.config.device:  # scans do not run on OpenCL
         check_scan(on_device, theano.shared)

@@ -47,6 +47,10 @@ DRAWS = {
         draw("multinomial", pvals=m),
         each([[0.2, 0.3]], [[0.5, 0.500005]], [[1.00003, 0]], [[0.5, 0.6]], [[-0.1, 1]], [[NAN, 0]]),
     ),
+    "means": ([u], draw("poisson", (2,), u), each([0, 50], [1, -1], [NAN, 1], [1, INF])),
+    "trials": ([k], draw("binomial", (2,), k), each([0, 500], [1, -1])),
+    "items": ([i], draw("choice", (3,), i), each(1, 5, 0, -1)),
+    "weights": ([u], draw("choice", (3,), 2, p=u), each([0, 1], [0.5, 0.6], [-1, 2], [1], [NAN, 1])),
     "no pvals": ([m], draw("multinomial", pvals=m), each(ONES / 2, ONES[:0])),
 }
 OTHERS = {
@@ -61,6 +65,11 @@ OTHERS = {
         [m, v],
         T.set_subtensor(m[:, v.nonzero()[0]], 7),
         [(x, each) for x in (ONES, ONES[:, :1]) for each in ([1], [0, 1], [1, 0, 0], [0, 0, 1])],
+    ),
+    "rows permuted": (
+        [m, k],
+        T.permute_row_elements(m, k) + 10 * T.permute_row_elements(m, k, True),
+        [(np.arange(6).reshape(2, 3), each) for each in ([1, 2, 0], [-1, 0, 1], [0, 1], [0, 1, 3])],
     ),
     "labels": (
         [m, k],
@@ -87,7 +96,7 @@ def compare(name, plainly, moving):
     assert {isinstance(wanted, type) for wanted, _ in pairs} == {True, False}, name
     for arguments, (wanted, got) in zip(calls, pairs):
         if isinstance(wanted, type):
-            is_numpys = name in DRAWS and name not in ("size", "no pvals")
+            is_numpys = name in DRAWS and name not in ("size", "no pvals", "items", "weights")
             assert got is wanted if is_numpys else isinstance(got, type), (name, arguments, wanted, got)
         else:
             assert getattr(got, "shape", None) == wanted.shape, (name, arguments, got)
@@ -105,7 +114,8 @@ if __name__ == "__main__":
             return theano.function(*args, **kwargs).copy()
 
     has_maximum = "cuda" in theano.config.device
-    names = sys.argv[1:] or [name for name in list(DRAWS) + list(OTHERS) if has_maximum or "pvals" not in name]
+    left_out = [] if has_maximum else ["pvals", "no pvals", "weights"]
+    names = sys.argv[1:] or [name for name in list(DRAWS) + list(OTHERS) if name not in left_out]
     for name in names:
         compare(name, on_host, on_device)
     print("compared", len(names))

@@ -32,7 +32,7 @@ def without_compiler(monkeypatch):
 @pytest.fixture
 def without_hash(monkeypatch, without_compiler):
     """The hash needs C's integers, and a test that reads no drawn number need not wait for g++."""
-    monkeypatch.setattr("gpuguard.speed.draws._mixed", lambda bits: bits)
+    monkeypatch.setattr("gpuguard.speed.hashing.mixed", lambda bits: bits)
 
 
 @pytest.mark.parametrize("kind", sorted(movable.KINDS))
@@ -115,6 +115,18 @@ def test_draws_keep_their_laws():
     assert moved.count("RandomFunction") == 9
 
 
+@pytest.mark.parametrize("check", [drawing.check_orders, drawing.check_counts])
+def test_orders_and_counts_keep_their_laws(check):
+    moved = []
+
+    def on_host(outputs):
+        assert {each.rule for each in gpuguard.predict([], outputs, move=True).findings} == {"moved"}
+        return theano.function([], outputs, moving_mode("cvm", moved))
+
+    check(on_host, theano.shared)
+    assert moved.count("RandomFunction") > 1
+
+
 def assert_agrees(result):
     assert result.status == 0 and result.out.startswith("compared ") and int(result.out.split()[1]) > 0, result
 
@@ -143,6 +155,12 @@ def test_draws_on_a_device_and_from_a_pickle_without_gpuguard(device):
     """
     result = device.python(code)
     assert result.out == "True False\n", result
+
+
+@pytest.mark.cuda
+def test_orders_and_counts_on_cuda(device):
+    result = device.run(os.path.join(HERE, "drawing.py"), "orders and counts")
+    assert result.out == "checked\n", result
 
 
 @pytest.mark.cuda
