@@ -1,7 +1,6 @@
 """Make Theano start and run on today's Python, NumPy, SciPy, conda and GPUs."""
 
 import ctypes
-import inspect
 import math
 import os
 import re
@@ -150,7 +149,7 @@ def _index_by_tuples(changes: Changes, owner: Any, name: str) -> None:
     if version_tuple(sys.modules["numpy"].__version__) < (1, 23):
         return
     function = vars(owner)[name]
-    lines, first = inspect.getsourcelines(function)
+    lines, first = __import__("inspect").getsourcelines(function)  # lib3to6 refuses the statement
     source, found = re.subn(_LIST_AS_INDEX, r"\1tuple(\2)", "".join(lines))
     if found:
         made: Dict[str, Any] = {}
