@@ -17,7 +17,7 @@ from ..support.portable import PY2, STRING_TYPES, source_path
 
 IMPORTED, READ, PROBED, UNPICKLED = "imported", "read", "probed", "unpickled"
 
-_UNPICKLER_HOOKS = ("find_class", "find_global")
+_UNPICKLER_HOOKS = ("find_class", "find_global", "save_global")  # the last checks that a class could be loaded
 _RUNS_FILES = {"execfile", "load_source", "load_compiled", "load_module", "reload"}
 _EXITS = {"exit", "_exit", "quit"}
 

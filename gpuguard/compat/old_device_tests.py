@@ -15,27 +15,26 @@ from . import old_callers
 _TESTS = {"startswith", "find", "index", "count", "match", "search", "fullmatch", "findall"}
 _CONVERSIONS = {"lower", "strip", "split", "partition", "rstrip", "str"}
 
-_found: Dict[Any, Optional[frames.Place]] = {}
+_answers: Dict[Any, Optional[str]] = {}
 
 
 def answer(device: str, frame: Any) -> str:
     """Return what this frame is told the device is, and report a test that fails for the device's new name."""
-    key = frame.f_code, frame.f_code.co_filename, frame.f_lineno
-    if key not in _found:
-        _found[key] = _failing_test(frame)
-    place = _found[key]
-    if place is None:
-        return device
     can_move = devices.is_theano_1() and devices.has_repairs()  # the branch may need the old names
-    if can_move and settings.current().move:
-        why = "without `move` the program takes its branch for the CPU, which may compute something else"
-        enforcement.announce([Finding("moved", NOTE, '`config.device` said "gpu" to this test', why, at=place)])
-        return "gpu"
-    message = 'this test for "gpu" in `config.device` fails, so the program acts as it would on the CPU'
-    why = f'the device is "{device}"; only the old backend\'s were named "gpu"'
-    cure = 'test for "cuda" too' + ", or run with `--move` (`move=True`), which makes this test pass" * can_move
-    enforcement.announce([Finding("cpu-branch", WARNING, message, why, cure, at=place)])
-    return device
+    moves = can_move and settings.current().move
+    key = frame.f_code, frame.f_code.co_filename, frame.f_lineno, moves
+    if key not in _answers:  # a line may ask at every step, and is reported once
+        place = _failing_test(frame)
+        if place and moves:
+            why = "without `move` the program takes its branch for the CPU, which may compute something else"
+            enforcement.announce([Finding("moved", NOTE, '`config.device` said "gpu" to this test', why, at=place)])
+        elif place:
+            message = 'this test for "gpu" in `config.device` fails, so the program acts as it would on the CPU'
+            why = f'the device is "{device}"; only the old backend\'s were named "gpu"'
+            cure = 'test for "cuda" too' + ", or run with `--move` (`move=True`), which makes it pass" * can_move
+            enforcement.announce([Finding("cpu-branch", WARNING, message, why, cure, at=place)])
+        _answers[key] = "gpu" if place and moves else None
+    return _answers[key] or device
 
 
 def _failing_test(frame: Any) -> Optional[frames.Place]:
@@ -91,8 +90,8 @@ class _Source:
         if isinstance(user, ast.Assign):
             return [use for target in user.targets for use in self._reads(target, self._function(user))]
         if isinstance(user, ast.Return):
-            return [node for node in self.parents if _called(node) == self._function(user).name]
-        if value in getattr(user, "args", ()) and isinstance(user, ast.Call):
+            return [node for node in self.parents if _called(node) == getattr(self._function(user), "name", None)]
+        if isinstance(user, ast.Call) and value in user.args:
             functions = [it for it in self.parents if isinstance(it, ast.FunctionDef) and it.name == _called(user)]
             for function in functions:
                 parameters = [each for each in function.args.args if _word(each) not in ("self", "cls")]

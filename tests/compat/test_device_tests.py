@@ -55,7 +55,7 @@ def passed():
     yield Model().is_fast()
 
 assert config.device.startswith("gpu") or config.device.startswith("cuda")
-print("gpu: %s" % config.device)
+print("gpu: %s" % (lambda: config.device)())
 assert config.device.startswith(("gpu", "cuda")) and type(config.device) is str
 assert chain() and in_turn() and unrelated()
 print(set(passed()) == {MOVED})
