@@ -12,6 +12,8 @@ import gpuguard
 from gpuguard.cli import steps
 from gpuguard.support.patches import Changes
 
+pytestmark = pytest.mark.theano10  # an earlier one names a function only after it is compiled
+
 
 class Model:
     """A script's variables, and the trial that watches its functions."""
@@ -131,7 +133,6 @@ def test_a_compiled_training_function_is_awaited_longer(it):
     assert it.loop(validate, validate, sample) == (2000, ending)
 
 
-@pytest.mark.core
 def test_a_script_that_only_infers_stops_and_the_run_says_what_it_has_not_seen(sandbox):
     code = PLAIN_CLEAN + "while True:\n    f(np.eye(3, dtype='float32'))\n"
     result = sandbox.guarded(code, "--predict", "--json", "--stop-after", "1")
