@@ -39,7 +39,7 @@ def parser() -> argparse.ArgumentParser:
     _switch(run, "cudnn", "predict for a GPU with cuDNN")
     _switch(run, "nans", "check each call for NaNs and infinities")
     _switch(run, "tf32", "let cuDNN's convolutions round float32 to TF32, which is faster")
-    run.add_argument("--stop-after", type=_positive, metavar="N", help="end the script after N calls of its functions")
+    run.add_argument("--stop-after", type=_positive, metavar="N", help="end the script after N training steps")
     run.add_argument("--html", metavar="FILE", help="write the reports as one self-contained page")
     run.add_argument("--accept", action="store_true", help=f"only warn, and add what is found to {allow.FILE_NAME}")
 

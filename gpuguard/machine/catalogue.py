@@ -10,11 +10,12 @@ class Python(NamedTuple):
     newest: Dict[str, str]  # the last series of some packages, so that a pin on a later one shows a later Python
 
 
-class Package(NamedTuple):
-    name: str
-    usual: str = ""  # what to install where the project does not say
-    is_compiled: bool = False  # only its wheels are tried, since it needs more than a C compiler to build
-    needs: Tuple[str, ...] = ()  # what programs use through it, and it does not declare
+class Package:
+    def __init__(self, name: str, usual: str = "", is_compiled: bool = False, needs: Tuple[str, ...] = ()) -> None:
+        self.name = name
+        self.usual = usual  # what to install where the project does not say
+        self.is_compiled = is_compiled  # only its wheels are tried, since it needs more than a C compiler to build
+        self.needs = needs  # the imports that programs use through it, whose versions matter too
 
 
 class Era(NamedTuple):
