@@ -101,7 +101,7 @@ ALIASES = {"sklearn": "scikit-learn", "skimage": "scikit-image", "pil": "pillow"
 # The environment has its own of these, or they are no Python package.
 SUPPLIED = """gpuguard pygpu libgpuarray gpuarray cuda-ndarray pip setuptools wheel distribute pkg-resources mako python
     cuda cudnn cudatoolkit""".split()
-NEVER = {"pycuda": "it shares arrays only with the old backend, which cannot run on this GPU"}
+NEVER = {"pycuda": "it needs a whole CUDA toolkit, and its bridge to Theano's arrays went with the old backend"}
 NEVER.update(dict.fromkeys(["Image", "ImageOps", "ImageDraw"], "it is the old PIL's; Pillow has it only under `PIL`"))
 ONLY_IF_IMPORTED = ["tensorflow", "tensorflow-gpu", "torch", "torchvision"]  # large, and of no use to Theano
 LIMITS = {

@@ -82,7 +82,7 @@ def _link_cuda(folder: Path, cuda: Path) -> None:
         (folder / header.relative_to(cuda)).symlink_to(header)
     # libgpuarray opens `libcuda.so`, and a bare driver may have only `libcuda.so.1`. This library needs that by name,
     # since a link to today's file would break as the driver is updated.
-    stub, gcc = folder / "libcuda.so.1", [folder / "bin/gcc", "-shared", "-x", "c", os.devnull, "-x", "none"]
+    stub, gcc = folder / "libcuda.so.1", [folder / "bin/g++", "-shared", "-x", "c++", os.devnull, "-x", "none"]
     tools.run("link to the driver", *gcc, "-Wl,-soname,libcuda.so.1", "-o", stub)
     tools.run("link to the driver", *gcc, "-Wl,--no-as-needed", stub, "-o", folder / "lib/libcuda.so")
     stub.unlink()
