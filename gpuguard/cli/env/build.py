@@ -96,6 +96,7 @@ def furnish(folder: Path, plan: Plan, checkouts: List[str]) -> None:
         source = _lowered_guard() if plan.python == (2, 7) else None
         with store.making(guard):
             _copy_guard(source or store.INSTALLED, guard)
+            tools.run("compile gpuguard", folder / "bin/python", "-E", "-s", "-m", "compileall", "-q", guard)
             info = guard / f"gpuguard-{__version__}.dist-info"
             store.write(info / "METADATA", f"Metadata-Version: 2.1\nName: gpuguard\nVersion: {__version__}\n".encode())
             store.write(info / "entry_points.txt", _PLUGIN.encode())
