@@ -44,7 +44,7 @@ class Patches(Table):
     def rows(self):
         gpuguard.configure(level="off", device="cpu")
         for module in pkgutil.walk_packages(gpuguard.__path__, "gpuguard."):
-            if module.name != "gpuguard.__main__":
+            if not module.name.startswith(("gpuguard.__main__", "gpuguard.cli.env.")):
                 importlib.import_module(module.name)
         kinds = patches.REPAIRS + (patches.MOVE, patches.HOOK, patches.MOCK)
         yield "Patch", "Kind", "Theano", "When", "Targets"

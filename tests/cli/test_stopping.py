@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 
 import pytest
-from sandbox import PLAIN_CLEAN
+from sandbox import PLAIN_CLEAN, PLAIN_SORT
 
 from gpuguard.support import processes
 
@@ -168,3 +168,11 @@ def test_each_script_of_a_command_is_stopped_in_turn(sandbox):
     command = f"{sandbox.interpreter} train.py && {sandbox.interpreter} train.py"
     result = sandbox.gpuguard("run", "--predict", "--stop-after", "2", "sh", "-c", command)
     assert (result.status, result.out.split()) == (0, ["0", "1"] * 2) and "checked 2 functions" in result.err, result
+
+
+def test_a_predicted_trial_goes_on_after_an_error_unless_a_level_is_given(sandbox):
+    code = PLAIN_SORT + "g = theano.function([x], T.argsort(x * w))\nprint('went on')\n"
+    result = sandbox.guarded(code, "--predict", "--stop-after", "1")
+    assert result.status == 1 and result.out == "went on\n" and "no errors" not in result.err, result
+    assert result.err.count("gpuguard.CpuFallbackError: ") == 2 and "GpuGuardWarning" not in result.err, result
+    assert sandbox.guarded(code, "--predict", "--stop-after", "1", "--level", "raise").out == ""

@@ -22,6 +22,8 @@ from .store import Options
 _REMOVED_MODULES = """aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils formatter imghdr imp lib2to3 new
     parser pipes sndhdr sunau symbol telnetlib uu xdrlib __main__ anydbm bsddb compiler mimetools sha"""
 _STANDARD = set(vars(sys).get("stdlib_module_names", ())).union(_REMOVED_MODULES.split(), sources.PYTHON2_MODULES)
+_BACKPORTS = {"configparser", "contextvars", "dataclasses", "faulthandler", "ipaddress", "pathlib", "statistics"}
+_NEVER_FROM_PYPI = {name.lower() for name in _STANDARD} - _BACKPORTS  # people list them, and strangers own the names
 _NEWER_LASAGNE = rf"lasagne(\.(\w+\.)*({LASAGNE_NAMES})|:({LASAGNE_KEYWORDS}))"
 _KEPT, _IMPORTED = "as the project declares", "imported"
 
@@ -128,12 +130,7 @@ class Plan:
         for name, each in self._declared.items():
             is_imported = re.sub("-gpu$", "", name) in imported
             is_idle = each.is_optional or name in own or (each.is_conda and name not in BY_NAME)
-            if (
-                name in wanted
-                or name in self.left_out
-                or name in catalogue.SUPPLIED
-                or name in map(str.lower, _STANDARD)
-            ):
+            if name in wanted or name in self.left_out or name in catalogue.SUPPLIED or name in _NEVER_FROM_PYPI:
                 continue
             if name in catalogue.ONLY_IF_IMPORTED and not is_imported:
                 self.left_out[name] = f"{each.place} lists it, but nothing imports it"
