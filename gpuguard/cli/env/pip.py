@@ -14,7 +14,7 @@ from .plan import Choice, Plan
 from .tools import Failed
 
 _CONFLICT = "ResolutionImpossible|conflicting dependencies"
-_TOO_NEW = r"(?m)^(\S+) (\d+\.\d+)\S* has requirement ([\w.-]+)[^ ]*>"  # a line of `pip check`
+_TOO_NEW = r"(?m)^(\S+) (\d+(?:\.\d+)?)\S* has requirement ([\w.-]+)[^ ]*>"  # a line of `pip check`
 _MOST_STEPS_BACK = 4
 
 
