@@ -107,7 +107,7 @@ def say(words: str) -> None:
 
 
 def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)(?!git@)[^/\s]+(?=@)|(?<=/t/)[\w-]{8,}(?=/)", "****", text)
+    return re.sub(r"(?<=://)(?!git@)[^/\s]+(?=@)|(?<=[?&]token=)[^&\s\"]+|(?<=/t/)[\w-]{8,}(?=/)", "****", text)
 
 
 def show(report: Report, as_json: bool) -> int:

@@ -1,6 +1,7 @@
 """Decide when a command goes to `env`, which needs a Python with py-rattler. This module runs on every Python."""
 
 import os
+import re
 import signal
 import sys
 from typing import Any, Callable, List
@@ -36,6 +37,9 @@ def enter(given: Any, argv: List[str]) -> None:
     is_python = given.command == "run" and run.resolve(words)[0] == sys.executable != words[0]
     if words and not is_python and os.path.dirname(words[0]) and os.path.basename(words[0]).startswith("python"):
         return  # the user has chosen a Python
+    if words and re.match(r"python[\d.]*$", words[0]) and len(words) > 1 and os.path.isfile(words[1]):
+        is_ours = os.path.dirname(which(words[0]) or "") == os.path.dirname(sys.executable)
+        words, is_python = (words[1:], True) if is_ours else (words, is_python)
     script = words[0] if is_python and words[0] != "-m" else None
     _interruptible(lambda: env.enter(argv, script, may_build=is_python))
 

@@ -52,7 +52,7 @@ _BLOCKS, _FUEL = "mila-iqia/blocks", "mila-iqia/fuel"
 
 _PLAIN = """click cloudpickle colorama dill docopt easydict future graphviz ipdb ipykernel jinja2 joblib mock
     networkx nose prettytable pydot pydotplus pyparsing pytest requests seaborn simplejson six sympy tabulate termcolor
-    toolz tqdm unidecode imageio lmdb psutil editdistance natsort nibabel pympler"""
+    toolz tqdm unidecode imageio lmdb psutil editdistance natsort nibabel pympler pexpect sexpdata pygame"""
 BY_IMPORT = {name: Package(name) for name in _PLAIN.split()}
 BY_IMPORT.update({name: package for names, package in {
     "numpy": Package("numpy", is_compiled=True),
@@ -91,6 +91,12 @@ BY_IMPORT.update({name: package for names, package in {
     "numba": Package("numba", is_compiled=True),
     "numexpr": Package("numexpr", is_compiled=True),
     "past": Package("future"),
+    "Bio": Package("biopython"),
+    "OpenGL": Package("pyopengl"),
+    "serial": Package("pyserial"),
+    "memory_profiler": Package("memory-profiler"),
+    "music21": Package("music21", "<5"),  # the last for Python 2
+    "theano_lstm": Package("theano-lstm"),
 }.items() for name in names.split()})
 BY_NAME = {package.name: package for package in BY_IMPORT.values()}
 
@@ -132,8 +138,9 @@ ERAS: List[Era] = [Era(*row) for row in [
      r"keras:(show_accuracy|truncate_gradient)", "==0.3.3", "was removed in 1.0"),
     ("keras", r"keras\.(initializers|layers\.(\w+\.)?(concatenate|Concatenate|Add|Multiply|Conv2DTranspose))|"
      r"keras:(kernel_(initializer|regularizer)|steps_per_epoch|data_format)", "==2.2.4", "is new in 2.0"),
-    ("keras", r"keras\.(initializations|layers\.(\w+\.)?(Merge|TimeDistributedDense)|"
-     r"backend\.(set_)?image_dim_ordering)|keras:(nb_epoch|samples_per_epoch|[WUb]_regularizer|dim_ordering)",
+    ("keras", r"keras\.(initializations|layers\.(\w+\.)?([Mm]erge$|TimeDistributedDense|Highway|MaxoutDense)|"
+     r"regularizers\.activity_l\w+|utils\.visualize_util|"
+     r"backend\.(set_)?image_dim_ordering)|keras:(nb_epoch|samples_per_epoch|[WUb]_regularizer|dim_ordering|border_mode)",
      "==1.2.2", "is of Keras 1"),
     ("blocks", r"blocks\.(dump|extensions\.(plot|saveload\.(LoadFrom)?Dump)|bricks\.Sigmoid|utils\.named_copy)",
      _GITHUB % (_BLOCKS, "v0.0.1"), "was removed in 0.1"),

@@ -47,7 +47,7 @@ def _updated(root: Path, record: store.Record, script: Optional[Path]) -> str:
         environment = command.update(root, script)[1]
     except OSError as error:
         environment = record.get("environment")
-        if not (environment and store.is_ready(Path(environment))):
+        if not (environment and store.is_whole(Path(environment))):
             raise
         tools.say(f"gpuguard: the environment stays as it was, though the project's needs may have changed: {error}")
     if not store.hold(Path(environment)):

@@ -44,7 +44,7 @@ def build(folder: Path, plan: Plan) -> None:
 
 
 def installed(folder: Path) -> List[str]:
-    return sorted(each.stem for each in _site_packages(folder).glob("*.*-info"))
+    return sorted(each.stem for each in _site_packages(folder).iterdir() if re.match(r"\.(dist-|egg)", each.suffix))
 
 
 def _from_conda(folder: Path, what: str, packages: List[str], projects: List[str]) -> List[str]:

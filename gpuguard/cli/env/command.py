@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any, Optional
 
 from ...support import dotted, imports
-from ...support.portable import shell_quote
 from ...text import printable
 from .. import console
-from . import build, requirements, store, tools
+from . import build, pythons, requirements, store, tools
 from .cuda import Cuda
-from .plan import Plan, has_two_pythons
+from .plan import Plan
 from .project import Project
 from .store import Options, Record
 
 
 def execute(given: Any) -> int:
-    if given.folder and not os.path.isdir(given.folder):
+    if given.folder and not os.path.isdir(given.folder) and not given.remove:
         raise ValueError(f"there is no folder {given.folder!r}")
     root = Path(given.folder).resolve() if given.folder else store.find_root(None)
     if given.remove:
@@ -29,8 +28,10 @@ def execute(given: Any) -> int:
             console.write(sys.stdout, _table(plan))
     else:
         plan, environment = update(root, None, given)
-        command = shell_quote(str(environment.parent / "bin/gpuguard")) if imports.location("theano") else "gpuguard"
-        tools.say(f"gpuguard: to use it: {command} run SCRIPT; for a shell in it: {command} run bash")
+        programs = environment.parent / "bin"
+        command = programs / "gpuguard" if imports.location("theano") else "gpuguard"
+        tools.say(f"  to run in it:     {command} run SCRIPT\n  for a shell:      export PATH={programs}:$PATH")
+        tools.say(f"  for Jupyter:      gpuguard env --with ipykernel && {programs}/python -m ipykernel install --user")
     if given.json:
         made = {"environment": environment and str(environment), "notes": _notes(environment)}
         console.write(sys.stdout, console.without_passwords(json.dumps(dict(plan.to_dict(), **made), indent=2)))
@@ -43,7 +44,7 @@ def update(root: Path, script: Optional[Path], given: Any = None) -> Any:
         record = store.read_record(root)
         options, project = _options(record, given), Project(root, script)
         plan, home = Plan(project, options, script), store.home_of(root, options["prefix"])
-        built = [each for each in store.environments(home) if store.is_ready(each)]
+        built = [each for each in store.environments(home) if store.is_whole(each)]
         if not (plan.cuda.release or options["cuda"]) and record.get("cuda") and built:
             plan.cuda = Cuda(*record["cuda"])  # a login node leaves the GPU nodes their libraries
         environment = home / f"py{dotted(plan.python)}-{store.digest(plan.contents())}"
@@ -94,7 +95,7 @@ def _record(old: Record, plan: Plan, options: Options, script: Optional[Path], e
     state.update({"machine": store.machine_stamp(), "options": options})
     by_script = old["by_script"] if all(old.get(key) == value for key, value in state.items()) else {}
     # Where the scripts need different Pythons, each is given its own as it is first run.
-    key = str(script) if has_two_pythons(project) and not options["python"] else ""
+    key = str(script) if pythons.are_mixed(project) and not options["python"] else ""
     cuda = plan.cuda if plan.cuda.release else None
     more = {"environment": str(environment), "float32": project.float32, "cuda": cuda}
     return dict(state, by_script=dict(by_script, **{key: str(environment)}), **more)
@@ -104,7 +105,7 @@ def _delete_superseded(environment: Path) -> None:
     """Delete what this environment replaces: those of its Python and CUDA, and any that was left half made."""
     new = store.facts_of(environment)
     for other in [each for each in store.environments(environment.parent) if each != environment]:
-        old = store.facts_of(other) if store.is_ready(other) else None
+        old = store.facts_of(other) if store.is_whole(other) else None
         is_alike = other.name.split("-")[0] == environment.name.split("-")[0]
         if old and not (is_alike and old["cuda"] in (new["cuda"], "")):
             continue
@@ -122,8 +123,10 @@ def _remove(root: Path, given: Any) -> int:
         record = store.read_record(root)
         home = store.home_of(root, _options(record, given)["prefix"])
         found = list(map(str, store.environments(home))) if store.is_home(home, root) else []
+        if given.prefix and not store.is_home(home, root):
+            raise ValueError(f"{home} holds no environment of {root}")
         if not given.dry_run:
-            store.remove(root, home)
+            store.remove(root, home, forgets=not record or home == store.home_of(root, record["options"]["prefix"]))
     if given.json:
         console.write(sys.stdout, json.dumps({"project": str(root), "removed": found}, indent=2))
     done = f"{'would remove' if given.dry_run else 'removed'} {home}; shared downloads stay in {store.cache()}"

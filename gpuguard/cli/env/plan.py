@@ -3,20 +3,19 @@
 import re
 import sys
 import textwrap
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
 from ...machine import catalogue
 from ...machine.catalogue import BY_IMPORT, BY_NAME, PYTHONS
 from ...machine.messages.programs import LASAGNE_KEYWORDS, LASAGNE_NAMES
-from ...support import dotted, version_tuple
-from . import cuda, requirements, sources
+from ...support import dotted
+from . import cuda, pythons, requirements, sources
 from .project import Project
-from .requirements import Declared
+from .requirements import Declared, is_pin, overlap
 from .store import Options
 
 _REMOVED_MODULES = """aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils formatter imghdr imp lib2to3 new
@@ -25,7 +24,10 @@ _STANDARD = set(vars(sys).get("stdlib_module_names", ())).union(_REMOVED_MODULES
 _BACKPORTS = {"configparser", "contextvars", "dataclasses", "faulthandler", "ipaddress", "pathlib", "statistics"}
 _NEVER_FROM_PYPI = {name.lower() for name in _STANDARD} - _BACKPORTS  # people list them, and strangers own the names
 _NEWER_LASAGNE = rf"lasagne(\.(\w+\.)*({LASAGNE_NAMES})|:({LASAGNE_KEYWORDS}))"
-_KEPT, _IMPORTED = "as the project declares", "imported"
+_CHANNELS = "Keras 1.1 and later put an image's channels last, unless ~/.keras/keras.json says otherwise"
+_FOR_PYTHON2 = {"builtins": "future", "concurrent": "futures", "enum": "enum34", "pathlib": "pathlib"}
+_OFFICIAL = r"(?i)/(?:theano/theano|(?:fchollet|keras-team)/keras)\.git(?:@(?:rel-|v)?(\d+\.\d[\d.]*)\w*|@master)?$"
+_KEPT, _IMPORTED, _WITH = "as the project declares", "imported", "`--with`"
 
 
 class Choice(NamedTuple):
@@ -39,14 +41,12 @@ class Choice(NamedTuple):
 class Plan:
     def __init__(self, project: Project, options: Options, script: Optional[Path] = None) -> None:
         self.project = project
-        self.python, self.why_python = _choose_python(project, options["python"], script)
+        self.python, self.why_python = pythons.choose(project, options["python"], script)
         self.cuda = cuda.choose(options["cuda"])
         self.choices: Dict[str, Choice] = OrderedDict()
         self.from_conda: List[str] = []
         self.left_out: Dict[str, str] = {}  # declared packages, and why
         self._imports = project.imports()
-        if self.python == (2, 7) and "builtins" in self._imports:
-            self._imports.setdefault("future", self._imports["builtins"])
         self._declared = self._declarations()
         self._asked = {each.name: each for each in map(_asked_for, options["with"])}
         self._choose_packages()
@@ -76,6 +76,7 @@ class Plan:
             "from_conda": self.from_conda,
             "left_out": [{"name": name, "why": why} for name, why in self.left_out.items()],
             "unknown_imports": [{"name": name, "at": at, "add": f"--with {name}"} for name, at in self.unknown.items()],
+            "pip_options": self.project.declared.pip_options,
             "unreadable": self.project.faults,
             "float32": self.project.float32 or None,
         }
@@ -89,6 +90,9 @@ class Plan:
             (f"no {name}", f"{at} imports it; if PyPI's is that package: --with {name}")
             for name, at in self.unknown.items()
         ]
+        options = self.project.declared.pip_options
+        rows += [("pip", f"also given the project's {' '.join(options)}")] * bool(options)
+        rows += [("keras.json", _CHANNELS)] * ("keras" in self.choices)
         width = min(max(len(what) for what, _ in rows), 32)
         lines = [f"  {what.ljust(width)}  {why}" for what, why in rows]
         for why in (_KEPT, _IMPORTED):
@@ -101,29 +105,28 @@ class Plan:
         return lines + [f"  skipped {fault}" for fault in faults[:10]] + ["  (`--json` lists all)"] * (len(faults) > 10)
 
     def _declarations(self) -> Dict[str, Declared]:
-        """Keep one declaration of each package: the nearest that says which version."""
-        python = dotted(self.python)
+        """Keep one declaration of each package: the nearest, unless a later one only narrows it."""
+        python = {"python_version": dotted(self.python), "python_full_version": dotted(self.python) + ".15"}
         found: Dict[str, Declared] = OrderedDict()
         for each in sorted(self.project.declared.packages, key=lambda each: each.is_optional):
-            if each.marker and not each.marker.evaluate(
-                {"python_version": python, "python_full_version": python + ".15"}
-            ):
+            each = _under_pypis_name(each)
+            known = found.get(each.name)
+            if each.marker and not each.marker.evaluate(python):
                 continue
-            name = catalogue.ALIASES.get(each.name, each.name)
-            if name != each.name and name != "tables":  # its versions are not that package's
-                each = each._replace(specifier="")
-            known = found.get(name)
-            if known is None or _firmness(each) > _firmness(known):
-                found[name] = each._replace(
-                    name=name, is_optional=each.is_optional and (not known or known.is_optional)
-                )
+            if known is None:
+                found[each.name] = each
+            elif _firmness(each) > _firmness(known) and overlap(known.specifier, each.specifier):
+                if not (each.is_optional and "==" in known.specifier):
+                    found[each.name] = each._replace(is_optional=known.is_optional)
         return found
 
     def _choose_packages(self) -> None:
         imported = {_canonical(name) for name in self._imports}
         wanted = ["numpy", "scipy", "theano"] + [BY_IMPORT[name].name for name in self._imports if name in BY_IMPORT]
         wanted += ["pillow"] * bool(self._use_of(catalogue.NEEDS_PILLOW)) + list(self._asked)
-        own = {_canonical(file.parts[-2]) for file in self.project.sources if file.match("*/__init__.py")}
+        wanted += [name for module, name in _FOR_PYTHON2.items() if module in self._imports and self.python == (2, 7)]
+        packages = [file.parent for file in self.project.sources if file.name == "__init__.py"]
+        own = {_canonical(each.name) for each in packages if str(each.parent) in (".", "src")}
         self.left_out.update(
             (name, why) for name, why in catalogue.NEVER.items() if name in self._imports or name in self._declared
         )
@@ -163,11 +166,11 @@ class Plan:
         ours = [wants(usual)]
         if "://" not in usual:
             ours.append(wants(limit))
-        elif name == "lasagne" and not self._use_of(_NEWER_LASAGNE) and not (declared and _is_pin(declared)):
+        elif name == "lasagne" and not self._use_of(_NEWER_LASAGNE) and not (declared and is_pin(declared)):
             ours.append("lasagne==0.1")
         ours, is_needed = list(dict.fromkeys(ours)), is_core or "://" in usual or name in self._asked
         if declared is None or not (declared.url or declared.specifier):
-            why = why or ("`--with`" if name in self._asked else _KEPT if declared else _IMPORTED)
+            why = why or (_WITH if name in self._asked else _KEPT if declared else _IMPORTED)
             return Choice(name, ours, why, is_needed)
 
         said = f"{declared.place} asks for {_short_address(declared.url) or declared.specifier}"
@@ -175,20 +178,25 @@ class Plan:
         if refusal and name in self._asked:
             raise ValueError(f"`--with {name}{declared.specifier}` cannot work: {refusal}")
         if refusal:
-            if name == "numpy" and not _overlap(declared.specifier, f">={PYTHONS[self.python].oldest_numpy}"):
+            if name == "numpy" and not overlap(declared.specifier, f">={PYTHONS[self.python].oldest_numpy}"):
                 ours.insert(0, f"numpy=={PYTHONS[self.python].oldest_numpy}.*")
             return Choice(name, ours, f"{said}, but {refusal}", is_needed)
         if declared.url:  # no other code stands in for a commit or a fork, unless it turns out an old Theano
-            return Choice(name, [declared.url] + ours * (name == "theano"), declared.place, True, True)
+            if name == "theano":
+                return Choice(
+                    name, [declared.url] + ours, f"{declared.place}; 1.0.5 if that is older than 1.0", True, True
+                )
+            return Choice(name, [declared.url], declared.place, declared.url.startswith("git+") or is_needed, True)
         if "://" in usual and (
-            name != "lasagne" or not _is_pin(declared) or "0.1" not in SpecifierSet(declared.specifier)
+            name != "lasagne" or not is_pin(declared) or "0.1" not in SpecifierSet(declared.specifier)
         ):
             return Choice(name, ours, f"{said}; " + (why or "PyPI does not have it"), True)
-        agrees = "://" not in usual and not _is_pin(declared) and _overlap(declared.specifier, usual)
+        agrees = "://" not in usual and not is_pin(declared) and overlap(declared.specifier, usual)
         theirs = [wants("" if "==" in usual else declared.specifier, usual)] * agrees + [
             wants(declared.specifier, "" if _is_exact(declared) else limit)
         ]
-        why = why if agrees and why else "`--with`" if name in self._asked else _KEPT
+        why = why if agrees and why else _WITH if name in self._asked else _KEPT
+        why = declared.place if why == _KEPT and "readme" in declared.place.lower() else why
         candidates = list(dict.fromkeys(theirs + ours * (name not in self._asked)))
         return Choice(name, candidates, why, is_needed, not agrees)
 
@@ -215,18 +223,18 @@ class Plan:
         return catalogue.LIMITS.get(name, ("", ""))
 
     def _refusal(self, declared: Declared, limit: str, why_limit: str) -> str:
-        tag = re.search(r"(?i)/(?:theano/theano|keras)\.git(?:@(?:rel-|v)?(\d+\.\d[\d.]*)\w*|@master)?$", declared.url)
+        if declared.place == _WITH:
+            return "" if overlap(declared.specifier, limit) else why_limit
+        tag = re.search(_OFFICIAL, declared.url)
         if tag and not tag[1]:
-            return "a release stands for its master" * (declared.place != "`--with`")
-        if not _overlap(f"=={tag[1].rstrip('.')}" if tag else declared.specifier, limit):
+            return "a release stands for its master"
+        if not overlap(f"=={tag[1].rstrip('.')}" if tag else declared.specifier, limit):
             return why_limit
-        use = (
-            declared.name == "lasagne"
-            and declared.specifier
-            and declared.place != "`--with`"
-            and self._use_of(_NEWER_LASAGNE)
-        )
-        return f"{use} is newer than 0.1" if use and "0.1" in SpecifierSet(declared.specifier) else ""
+        if declared.name == "lasagne" and declared.specifier and "0.1" in SpecifierSet(declared.specifier):
+            return self._use_of(_NEWER_LASAGNE) and f"{self._use_of(_NEWER_LASAGNE)} is newer than 0.1"
+        usual, why = self._usual(declared.name)
+        is_prose = declared.name == "keras" and "readme" in declared.place.lower() and not declared.url
+        return why if is_prose and "`" in why and usual[:3] != declared.specifier[:3] else ""
 
     def _use_of(self, pattern: str) -> str:
         """Describe the project's first use of a name that matches."""
@@ -235,79 +243,18 @@ class Plan:
         return f"`{re.sub(r'.*:', '', name)}` ({self.project.names[name]})" if name else ""
 
 
-def has_two_pythons(project: Project) -> bool:
-    return len({sign.python[0] for sign, _ in project.signs()} | {each[0][0] for each in _stated(project)}) > 1
-
-
-def _choose_python(project: Project, asked: str, script: Optional[Path]) -> Tuple[Tuple[int, int], str]:
-    if asked:
-        python = version_tuple({"2": "2.7", "3": "3.6"}.get(asked, asked))[:2]
-        if python not in PYTHONS:
-            raise ValueError(
-                f"`--python` takes one that pygpu is built for: {', '.join(map(dotted, PYTHONS))}; not {asked!r}"
-            )
-        return (python[0], python[1]), "`--python`"
-    # The script and what it imports come first, then what the project states, then all its files, then its README.
-    readme = project.pythons_in_readme
-    last = [((2, 7), f"{readme[2]} names it")] if list(readme) == [2] else []
-    reasons = _vote(project.signs(script) if script else [], bool(script)) + _stated(project)
-    reasons += _vote(project.signs(), False) + last + [((3, 6), "nothing needs Python 2, or a later 3")]
-    python, why = reasons[0]
-    if python == (2, 7):
-        return python, why
-    reasons += [(sign.python, f"{file}:{sign.line} needs it, for {sign.what}") for sign, file in project.signs()]
-    return max(reasons, key=lambda reason: reason[0])
-
-
-def _vote(signs: List[Tuple[sources.Sign, str]], is_script: bool) -> List[Tuple[Tuple[int, int], str]]:
-    weights: "Counter[int]" = Counter()
-    for sign, _ in signs:  # a script cannot import a file that it cannot parse
-        weights[sign.python[0]] += sign.weight ** (10 if is_script else 1)
-    winners = [each for each in signs if each[0].python[0] == max(sorted(weights), key=weights.__getitem__)]
-    best = sorted(winners, key=lambda each: (-each[0].weight, each[1].endswith(".ipynb")))[:1]
-    return [(sign.python, f"{file}:{sign.line} needs it, for {sign.what}") for sign, file in best]
-
-
-def _stated(project: Project) -> List[Tuple[Tuple[int, int], str]]:
-    """List the Python that the project declares, and those that its pins need."""
-    found, pins = [], [each for each in project.declared.packages if not each.marker and not each.is_optional]
-    for each in sorted(pins, key=lambda each: each.name != "python"):
-        lowest = _bounds(each.specifier)[0].release[:2]
-        if each.name == "python" and each.specifier and (lowest >= (3,) or _is_pin(each)):
-            python = (2, 7) if lowest < (3,) else min([it for it in PYTHONS if it >= lowest] or [max(PYTHONS)])
-            found.append((python, f"{each.place} asks for Python {each.specifier.lstrip('=')}"))
-        elif each.name in PYTHONS[(2, 7)].newest:
-            fitting = [it for it, facts in PYTHONS.items() if version_tuple(facts.newest[each.name]) >= lowest]
-            if fitting and fitting[0] != (2, 7):
-                found.append((fitting[0], f"{each.place} asks for {each.name}{each.specifier}"))
-    return found
-
-
 def _asked_for(text: str) -> Declared:
-    asked = requirements.parse(text, "`--with`")
-    return asked if asked.specifier else asked._replace(name=catalogue.ALIASES.get(asked.name, asked.name))
+    asked = _under_pypis_name(requirements.parse(text, _WITH))
+    if asked.name in catalogue.SUPPLIED:
+        raise ValueError(f"`--with {asked.name}` cannot work: the environment has its own. See `--python` and `--cuda`")
+    return asked
 
 
-def _bounds(specifier: str) -> Tuple[Version, Version]:
-    """Return the lowest and the highest version that a specifier admits, near enough."""
-    lows, highs = [Version("0")], [Version("9999")]
-    for each in [each for each in SpecifierSet(specifier) if each.operator not in ("!=", "===")]:
-        version = Version(each.version.rstrip(".*"))
-        lows += [version] * (each.operator[0] != "<")
-        if each.operator == "~=" or "*" in each.version:
-            highs.append(Version(dotted(version.release[: -1 if each.operator == "~=" else None] + (9999,))))
-        elif each.operator[0] != ">":
-            highs.append(Version(version.base_version + ".dev0") if each.operator == "<" else version)
-    return max(lows), min(highs)
-
-
-def _overlap(first: str, second: str) -> bool:
-    low, high = _bounds(",".join(filter(None, [first, second])))
-    return low <= high
-
-
-def _is_pin(declared: Declared) -> bool:
-    return "==" in declared.specifier or not _overlap(declared.specifier, ">=0.1.1") or ".dev" in declared.specifier
+def _under_pypis_name(declared: Declared) -> Declared:
+    specifier = declared.specifier
+    if declared.name in ("pil", "theano-pymc") or specifier.startswith("==0.0"):  # these versions are another's
+        specifier = "" if declared.name in catalogue.ALIASES else specifier
+    return declared._replace(name=catalogue.ALIASES.get(declared.name, declared.name), specifier=specifier)
 
 
 def _is_exact(declared: Declared) -> bool:

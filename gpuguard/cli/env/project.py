@@ -13,6 +13,7 @@ MOST_FILES, MOST_MEGABYTES = 20000, 64
 _README = r"(?i)(readme|install)(\.(md|markdown|rst|txt|org))?"
 _README_OR_JOB_SCRIPT = _README + r"|.*\.(sh|bash|pbs|slurm|sbatch|qsub|sge|job|bat)|makefile|\.?theanorc.*"
 _MARKS_OF_AN_INSTALLATION = {"pyvenv.cfg", "conda-meta", store.MARK}
+_OWN_THEANO = "it is a copy of Theano; if that is 1.0, and the project needs it, name its folder in `--with`"
 _SKIPPED_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
 
 
@@ -23,6 +24,7 @@ class Project:
         self.stamps: Dict[str, Optional[List[int]]] = {}  # of each file that was read
         self.sources: Dict[PurePath, sources.Source] = {}
         self.declared = requirements.Declarations(root, self._text_of, self.faults)
+        self._linked: Set[str] = set()  # links to folders, which are not followed
         self.float32 = ""  # where it asks for that
         self.pythons_in_readme: Dict[int, str] = {}
 
@@ -39,7 +41,7 @@ class Project:
 
     def imports(self) -> Dict[str, str]:
         """Map each top-level name that the project imports, and does not hold, to the first place that does so."""
-        own = {part for file in self.sources for part in file.with_suffix("").parts}
+        own = {part for file in self.sources for part in file.with_suffix("").parts} | self._linked
         found: Dict[str, str] = {}
         for file, source in self.sources.items():
             for dotted, line in source.imports.items():
@@ -80,6 +82,11 @@ class Project:
         for folder, folders, names in os.walk(self.root):
             if folder != str(self.root) and _MARKS_OF_AN_INSTALLATION & set(folders + names):
                 folders[:] = names[:] = []
+            if "configdefaults.py" in names or (folder != str(self.root) and os.path.exists(f"{folder}/theano/gof")):
+                self.faults.append(f"{os.path.relpath(folder, self.root)}: {_OWN_THEANO}")
+                folders[:] = names[:] = []
+            links = [each for each in folders if os.path.islink(os.path.join(folder, each))]
+            self._linked.update(links)
             folders[:] = [each for each in folders if each[0] != "." and each not in _SKIPPED_FOLDERS]
             folders[:] = [each for each in folders if os.path.join(folder, each) != str(store.cache())]
             parent = os.path.basename(folder)
@@ -106,6 +113,7 @@ class Project:
     def _read_readme(self, file: Path) -> None:
         text = self._text_of(file)
         self.declared.readme(file, text)
+        text = re.sub(r"(?im)^.*(\bnot\b|n't|\bno longer\b).*$", "", text)
         for major in (2, 3):
             found = re.search(r"(?i)\bpython[ (>=:v*`]{0,5}([23][.\dx]* ?(/|or|and) ?)?%d(?!\d)" % major, text)
             if found:

@@ -22,9 +22,9 @@ PYTHON2_MODULES = """BaseHTTPServer ConfigParser Cookie HTMLParser Queue Scrolle
 _PYTHON3_MODULES = """_pickle _thread asyncio concurrent.futures configparser copyreg http.client http.server pathlib
     queue statistics tkinter urllib.error urllib.parse urllib.request""".split()
 _PYTHON2_NAMES = re.compile(
-    r"(?<![\w.])(xrange|raw_input|unicode|basestring|execfile|unichr|reduce)\s*\(|"
+    r"(?<![\w.])(xrange|raw_input|unicode|basestring|execfile|unichr|reduce|long|file)\s*\(|"
     r"\.(iteritems|itervalues|iterkeys)\(\)|\.(has_key)\(|\b(izip|imap|ifilter|izip_longest|maxint)\b(?!_)|"
-    r"\burllib\.(urlretrieve|urlopen)|\b(print) *>>")
+    r"\burllib\.(urlretrieve|urlopen)|\b(print) *>>|\.(keys|values|items)\(\)\[")
 _PYTHON3_SYNTAX = re.compile(
     r'(?m)\b(?:r?f|fr)""|^[ \t]*(?:nonlocal \w|async def |def \w+\((?:[\w ,=]*, *)?(?:\w+: *\w|\*,))|\) *->|'
     r"\byield from\b")
@@ -173,7 +173,7 @@ def _sign_in_words(text: str, code: _Code, aliases: Dict[str, str]) -> Optional[
                 return Sign((2, 7) if module in PYTHON2_MODULES else (3, 6), NAME, plain.line(found), f"`{module}`")
     defined = {name for name, whole in aliases.items() if not whole.startswith("itertools")}
     defined.update(re.findall(r"\bdef (\w+)", code.text), re.findall(r"(?m)^[ \t]*(\w+) *=", code.text))
-    defined.update(["iteritems"] * ("pandas" in aliases.values()), ["imap"] * ("multiprocessing" in code.text))
+    defined.update(["iteritems", "keys"] * ("pandas" in aliases.values()), ["imap"] * ("multiprocessing" in code.text))
     has_star = any(re.search(r"(compat|six|past|builtins).*\*", name) for name in aliases)
     for found in _PYTHON2_NAMES.finditer(plain.text):
         name = found.group(found.lastindex or 0)

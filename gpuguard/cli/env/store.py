@@ -71,6 +71,8 @@ def find_root(script: Optional[Path]) -> Path:
     folders = [start]
     for folder in start.parents:  # what others may write to is not the user's project
         status = folder.stat()
+        if (folders[-1] / ".git").exists():
+            break
         if folder in (home, folder.parent) or status.st_mode & stat.S_IWOTH or status.st_uid != start.stat().st_uid:
             break
         folders.append(folder)
@@ -85,9 +87,14 @@ def _listing(folder: Path) -> List[str]:
 
 def read_record(root: Path) -> Record:
     """Return what is remembered of a project: the user's options, what was read, and which environment resulted."""
+    record = _load(_record_file(root))
+    return record if record.keys() >= {"options", "files", "by_script", "environment"} else {}
+
+
+def _load(file: Path) -> Dict[str, Any]:
     try:
-        return dict(json.loads(_record_file(root).read_text()))
-    except (OSError, ValueError):
+        return dict(json.loads(file.read_text()))
+    except (OSError, ValueError, TypeError):  # it is made again
         return {}
 
 
@@ -165,7 +172,14 @@ def is_ready(folder: Path) -> bool:
 
 
 def facts_of(folder: Path) -> Dict[str, Any]:
-    return dict(json.loads((folder / READY).read_text()))
+    return _load(folder / READY)
+
+
+def is_whole(environment: Path) -> bool:
+    """Tell whether an environment is ready, and was not damaged since, as when a cluster purges old files."""
+    library = environment / "lib" / f"python{environment.name[2:].partition('-')[0]}"
+    needed = [environment / "bin/python", environment / "bin/g++", library / "os.py"]
+    return "installed" in facts_of(environment) and all(each.exists() for each in needed)
 
 
 def hold(environment: Path) -> bool:
@@ -176,7 +190,9 @@ def hold(environment: Path) -> bool:
         return False
     os.set_inheritable(handle, True)
     fcntl.flock(handle, fcntl.LOCK_SH)
-    return is_ready(environment)
+    if not is_whole(environment):
+        os.close(handle)
+    return is_whole(environment)
 
 
 def environments(home: Path) -> List[Path]:
@@ -200,7 +216,7 @@ def delete(environment: Path) -> bool:
     return True
 
 
-def remove(root: Path, home: Path) -> None:
+def remove(root: Path, home: Path, forgets: bool) -> None:
     """Delete all that gpuguard made for a project, and nothing else in its home."""
     if is_home(home, root):
         busy = [each for each in environments(home) if not delete(each)]
@@ -210,7 +226,7 @@ def remove(root: Path, home: Path) -> None:
             file.unlink()
         with contextlib.suppress(OSError):
             home.rmdir()
-    with contextlib.suppress(FileNotFoundError):
+    if forgets and _record_file(root).exists():
         _record_file(root).unlink()
 
 

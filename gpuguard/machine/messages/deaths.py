@@ -50,7 +50,7 @@ def _missing_package(error: BaseException, trace: Any) -> List[Finding]:
     lacked = re.match(r"No module named '?(\w+)", str(error)) if isinstance(error, ImportError) else None
     stack = traceback.extract_tb(trace)
     name, statement = lacked.group(1) if lacked else "", stack[-1][3] or "" if stack else ""
-    is_known = name in catalogue.BY_IMPORT and name != "theano" or name in catalogue.NEVER
+    is_known = name in catalogue.BY_IMPORT or name in catalogue.NEVER
     # Python 2 names only the part that it could not find, which may be a module within a package.
     is_whole = re.search(r"(^|[;:] *)(from|import( .*,)?) +%s\b" % name, statement)
     if not (name and is_whole and (is_known or packages.env_maker())) or imports.location(name):

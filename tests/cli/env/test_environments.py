@@ -86,6 +86,11 @@ class TestARealEnvironment:
         assert "interrupted" in first.communicate()[1] and first.returncode == -signal.SIGINT
         assert "is ready" in second.communicate()[1] and environments(made) == before
 
+    def test_its_python_needs_no_activation(self, made):
+        python, code = environments(made)[0].parent / "bin/python", "import theano; print theano.config.cxx"
+        said = subprocess.check_output([python, "-c", code], env=made.environment(), universal_newlines=True)
+        assert said == f"{environments(made)[0]}/bin/g++\n"
+
     def test_it_is_removed_only_once_no_job_uses_it(self, made):
         home = environments(made)[0].parent
         (home / "mine.txt").write_text("")
@@ -103,7 +108,8 @@ def test_a_prefix_that_cannot_be_used_is_left_as_it_is(sandbox, prefix, words):
     sandbox.write("paper/train.py", "")
     result = sandbox.gpuguard("env", "paper", "--prefix", prefix, **OFFLINE)
     assert result.status == 2 and words in result.err, result
-    assert sandbox.gpuguard("env", "paper", "--prefix", prefix, "--remove").status == 0 and kept.exists()
+    assert "holds no environment" in sandbox.gpuguard("env", "paper", "--prefix", prefix, "--remove").err
+    assert kept.exists()
 
 
 def test_a_scripts_project_is_the_nearest_top_that_only_the_user_can_write(tmp_path, monkeypatch):

@@ -164,6 +164,11 @@ def test_lasagne_0_1_stands_in_for_master_only_where_no_newer_name_is_used(plan)
         ("numpy>=1.13", "numpy", "numpy>=1.13,>=1.10,<2"),
         ("numpy=1.12.1=py27_0", "numpy", "numpy==1.12.1"),
         ("numpy 1.12", "numpy", "numpy==1.12.*,>=1.10,<2"),
+        ("jinja2=2.8.1", "jinja2", "jinja2==2.8.1"),
+        ("keras     1.2.2   py27_0", "keras", "keras==1.2.2"),
+        ("opencv-python==3.3.0.9", "opencv-python-headless", "opencv-python-headless==3.3.0.9"),
+        ("pathlib==1.0.1", "pathlib", "pathlib==1.0.1"),
+        ("git+https://github.com/someone/keras.git", "keras", GITHUB + "someone/keras.git"),
         ("Keras==2.6.0", "keras", "keras==2.2.4"),
         ("keras\nh5py==3.1.0", "h5py", "h5py<3"),
         ("sklearn==0.0", "scikit-learn", "scikit-learn"),
@@ -218,6 +223,9 @@ def test_a_readme_pins_a_framework_that_is_imported(plan):
     "name, text, place",
     [
         ("requirements.txt", "six\nyou also need a GPU", "requirements.txt:2"),
+        ("requirements.txt", "Ubuntu 14.04", "requirements.txt:1"),
+        ("requirements.txt", "six; python_version ~= '3'", "requirements.txt:1"),
+        ("setup.py", "setup(install_requires=['a%s' % 'b'])", "setup.py:1"),
         ("requirements.txt", "-r absent.txt", "requirements.txt:1"),
         ("environment.yml", "dependencies:\n- a\n b: [", "environment.yml:3"),
         ("Dockerfile", "FROM x\nRUN pip install 'six", "Dockerfile:2"),
@@ -240,6 +248,19 @@ def test_with_overrides_the_project_but_not_what_cannot_work(plan):
     assert firsts(plan({"requirements.txt": "nltk==3.2"}, more=["nltk==3.4"]))["nltk"] == "nltk==3.4"
     with pytest.raises(ValueError, match="only Theano 1.0"):
         plan({}, more=["Theano==0.9"])
+
+
+def test_the_nearest_file_wins_and_the_code_outweighs_a_readme(plan):
+    files = {"requirements.txt": "nltk>=3.2\nsix>=1", "old/requirements.txt": "nltk==2.0\nsix==1.9"}
+    files.update({"README": "Uses Keras 1.1.0", "a.py": "from keras.layers import concatenate"})
+    assert {"nltk": "nltk>=3.2,<3.5", "six": "six==1.9", "keras": "keras==2.2.4"}.items() <= firsts(plan(files)).items()
+
+
+def test_no_option_and_no_package_of_condas_is_taken_for_one_of_pypis(plan):
+    files = {"Dockerfile": 'RUN pip install --progress-bar off -U six\nRUN ["pip", "install", "tqdm"]'}
+    chosen = plan(dict(files, **{"requirements.txt": "tk=8.5.18=0\njpeg=9b=0", "docs/requirements.txt": "-i http://a"}))
+    assert set(chosen.choices) == {"numpy", "scipy", "theano", "six", "tqdm"}
+    assert chosen.project.faults == chosen.project.declared.pip_options == []
 
 
 def test_float32_is_taken_from_a_readme_or_a_job_script(plan):
