@@ -20,7 +20,7 @@ def enter(argv: List[str], script: Optional[str], may_build: bool) -> None:
         environment, record = _updated(root, record, file), store.read_record(root)
     console.say(f"gpuguard: using {environment}")
     if record["float32"] and not _sets_floatx():
-        console.say(f"gpuguard: floatX is float32, as {record['float32']} asks, unless the program sets it")
+        console.say(f"gpuguard: floatX is float32, as {record['float32']}, unless the program sets it")
     variables = _variables()
     if may_build and not variables.get("DISPLAY"):  # matplotlib before 3.0 fails without one
         variables.setdefault("MPLBACKEND", "Agg")

@@ -14,6 +14,7 @@ _README = r"(?i)(readme|install)(\.(md|markdown|rst|txt|org))?"
 _README_OR_JOB_SCRIPT = _README + r"|.*\.(sh|bash|pbs|slurm|sbatch|qsub|sge|job|bat)|makefile|\.?theanorc.*"
 _MARKS_OF_AN_INSTALLATION = {"pyvenv.cfg", "conda-meta", store.MARK}
 _OWN_THEANO = "it is a copy of Theano; if that is 1.0, and the project needs it, name its folder in `--with`"
+_FLOAT32_IN_CODE = r"\bfloat32\b|\.f(vector|matrix|tensor[345])\("
 _SKIPPED_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
 
 
@@ -25,7 +26,7 @@ class Project:
         self.sources: Dict[PurePath, sources.Source] = {}
         self.declared = requirements.Declarations(root, self._text_of, self.faults)
         self._linked: Set[str] = set()  # links to folders, which are not followed
-        self.float32 = ""  # where it asks for that
+        self._floats: Dict[str, str] = {}  # where it first asks for each `floatX`, and where its code names float32
         self.pythons_in_readme: Dict[int, str] = {}
 
         # A nearer file's word counts for more, and a README's for least.
@@ -38,6 +39,16 @@ class Project:
         for path, source in self.sources.items():
             for name, line in source.names.items():
                 self.names.setdefault(name, f"{path}:{line}")
+
+    @property
+    def float32(self) -> str:
+        """Return the reason to take `floatX` for float32, or ""."""
+        if "float32" in self._floats:
+            return f"{self._floats['float32']} asks"
+        # Their weights are in `floatX`. Beside the program's own float32, float64 fails or leaves the GPU.
+        frameworks = [each for each in ("Lasagne", "Blocks") if any(it.startswith(each.lower()) for it in self.names)]
+        is_mixed = frameworks and "code" in self._floats and "float64" not in self._floats
+        return f"{self._floats['code']} uses it with {frameworks[0]}" if is_mixed else ""
 
     def imports(self) -> Dict[str, str]:
         """Map each top-level name that the project imports, and does not hold, to the first place that does so."""
@@ -103,12 +114,16 @@ class Project:
             getattr(self.declared, method)(file)
         if is_script or file.suffix in (".py", ".ipynb"):
             read = sources.read_notebook if file.suffix == ".ipynb" else sources.read
-            source = self.sources[name] = read(self._text_of(file), catalogue.WATCHED)
+            text = self._text_of(file)
+            source = self.sources[name] = read(text, catalogue.WATCHED)
+            named = "code" not in self._floats and re.search(_FLOAT32_IN_CODE, sources.without_comments(text))
+            self._floats.update({"code": f"{name}:{_line(named.string, named)}"} if named else {})
             self.faults += [f"{name}:{source.fault[0]}: {source.fault[1]}"] if source.fault else []
         elif method == "dockerfile" or re.fullmatch(_README_OR_JOB_SCRIPT, file.name):
             text = self._text_of(file)
-            found = re.search(r"""floatX\s*[=:]\s*["']?float32""", text)
-            self.float32 = self.float32 or (f"{name}:{_line(text, found)}" if found else "")
+            for found in re.finditer(r"""floatX\s*[=:]\s*["']?(float32|float64)""", text):
+                if found[1] not in self._floats:
+                    self._floats[found[1]] = f"{name}:{_line(text, found)}"
 
     def _read_readme(self, file: Path) -> None:
         text = self._text_of(file)

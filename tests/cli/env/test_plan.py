@@ -263,10 +263,18 @@ def test_no_option_and_no_package_of_condas_is_taken_for_one_of_pypis(plan):
     assert chosen.project.faults == chosen.project.declared.pip_options == []
 
 
+def test_float32_is_taken_from_code_only_beside_a_framework_that_follows_floatx(plan):
+    assert plan("import theano\nx = T.fmatrix()").project.float32 == ""
+    assert plan("import lasagne  # float32").project.float32 == ""
+    assert plan("import lasagne\nx = T.tensor4(dtype='float32')").project.float32 == "train.py:2 uses it with Lasagne"
+    assert plan({"README": "floatX=float64"}).project.float32 == ""
+
+
 def test_float32_is_taken_from_a_readme_or_a_job_script(plan):
     assert plan("import theano  # floatX=float32").project.float32 == ""
     assert (
-        plan({"jobs/a.sbatch": "\nexport THEANO_FLAGS=device=gpu,floatX=float32"}).project.float32 == "jobs/a.sbatch:2"
+        plan({"jobs/a.sbatch": "\nexport THEANO_FLAGS=device=gpu,floatX=float32"}).project.float32
+        == "jobs/a.sbatch:2 asks"
     )
 
 
