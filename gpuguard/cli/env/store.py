@@ -107,8 +107,8 @@ def write(file: Path, data: bytes, mode: int = 0o644) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f".{file.name}.{os.getpid()}")
     try:
+        partial.touch(mode)  # before the data, which may be private
         partial.write_bytes(data)
-        partial.chmod(mode)
         os.replace(partial, file)
     finally:
         with contextlib.suppress(FileNotFoundError):
