@@ -97,7 +97,8 @@ def check_orders(compile, shared, has_cumsum=True):
     for other in items, second[0], np.roll(long, 1):
         are_independent(long, other)
     follows((np.diff(long) % len(items)) / len(items), stats.uniform())
-    assert (np.sort(short).ravel() == items).all() and (gradient.ravel() == 2 * items).all()
+    assert (np.sort(short).ravel() == items).all()
+    assert (np.asarray(gradient).ravel() == 2 * items).all()  # a shared variable's gradient is where the variable is
     has_frequencies(np.unique((short % 4).dot([64, 16, 4, 1]), return_inverse=True)[1], [1 / 24] * 24)
     assert distinct.shape == (50, 40) and len(set(distinct.ravel()) & set(items[:2001] + 5)) == 2000
     has_frequencies(repeated, [1 / 7] * 7)
