@@ -16,7 +16,10 @@ def execute(given: Any, argv: List[str]) -> int:
     """Run `gpuguard env`. Within an environment, hand it to the gpuguard that made that."""
     maker = packages.env_maker()
     if which(maker) and not _can_build():
-        os.execv(maker, [maker, "-c", "import sys; del sys.path[0]; import gpuguard.__main__"] + argv)
+        # A run's variables would lead that Python to this copy of gpuguard, or hide one installed with `--user`.
+        ours = "GPUGUARD_RUN|GPUGUARD_WORKER|PYTHONNOUSERSITE"
+        variables = {name: value for name, value in os.environ.items() if not re.match(ours, name)}
+        os.execve(maker, [maker, "-c", "import sys; del sys.path[0]; import gpuguard.__main__"] + argv, variables)
     if sys.version_info < (3, 10):
         raise ValueError("it needs Python 3.10 or newer: install gpuguard there too, and it makes the older Python")
     if not _can_build():
