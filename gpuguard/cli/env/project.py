@@ -1,8 +1,10 @@
 """Read a project's folder: its sources, its declarations, and what its README and job scripts ask for."""
 
 import json
+import multiprocessing
 import os
 import re
+import signal
 from pathlib import Path, PurePath
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
@@ -14,7 +16,7 @@ _README = r"(?i)(readme|install)(\.(md|markdown|rst|txt|org))?"
 _README_OR_JOB_SCRIPT = _README + r"|.*\.(sh|bash|pbs|slurm|sbatch|qsub|sge|job|bat)|makefile|\.?theanorc.*"
 _MARKS_OF_AN_INSTALLATION = {"pyvenv.cfg", "conda-meta", store.MARK}
 _OWN_THEANO = "it is a copy of Theano; if that is 1.0, and the project needs it, name its folder in `--with`"
-_FLOAT32_IN_CODE = r"\bfloat32\b|\.f(vector|matrix|tensor[345])\("
+_FILES_FOR_A_CORE = 100
 _SKIPPED_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
 
 
@@ -31,8 +33,11 @@ class Project:
 
         # A nearer file's word counts for more, and a README's for least.
         files = sorted(set(self._files()).union([script] if script else []), key=lambda file: (len(file.parts), file))
+        programs = [each for each in files if each == script or each.suffix in (".py", ".ipynb")]
+        self.stamps.update({os.path.relpath(file, root): store.stamp(file) for file in programs})
+        read = dict(zip(programs, _read_sources(programs)))
         for file in files:
-            self._read(file, is_script=file == script)
+            self._add(file, read.get(file))
         for file in [each for each in files if re.fullmatch(_README, each.name)]:
             self._read_readme(file)
         self.names: Dict[str, str] = {}  # each that it takes from a watched package, with the first place
@@ -107,18 +112,18 @@ class Project:
                     raise ValueError(f"{self.root} has over {MOST_FILES:,} sources; name the project's own folder")
                 yield Path(folder, name)
 
-    def _read(self, file: Path, is_script: bool) -> None:
+    def _add(self, file: Path, source: Optional[sources.Source]) -> None:
         name = PurePath(os.path.relpath(file, self.root))
         method = requirements.reader_for(str(PurePath(*name.parts[-2:])))
         if method:
             getattr(self.declared, method)(file)
-        if is_script or file.suffix in (".py", ".ipynb"):
-            read = sources.read_notebook if file.suffix == ".ipynb" else sources.read
-            text = self._text_of(file)
-            source = self.sources[name] = read(text, catalogue.WATCHED)
-            named = "code" not in self._floats and re.search(_FLOAT32_IN_CODE, sources.without_comments(text))
-            self._floats.update({"code": f"{name}:{_line(named.string, named)}"} if named else {})
-            self.faults += [f"{name}:{source.fault[0]}: {source.fault[1]}"] if source.fault else []
+        if source:
+            self.sources[name] = source
+            if source.float32:
+                self._floats.setdefault("code", f"{name}:{source.float32}")
+            if source.fault:
+                line, why = source.fault
+                self.faults.append(f"{name}:{line}: {why}" if line else f"{name}: {why}")
         elif method == "dockerfile" or re.fullmatch(_README_OR_JOB_SCRIPT, file.name):
             text = self._text_of(file)
             for found in re.finditer(r"""floatX\s*[=:]\s*["']?(float32|float64)""", text):
@@ -138,15 +143,36 @@ class Project:
         name = os.path.relpath(file, self.root)
         self.stamps[name] = store.stamp(file)
         try:
-            if not file.is_file():
-                raise OSError("it is not a regular file")
-            if file.stat().st_size > MOST_MEGABYTES << 20:
-                raise OSError(f"it is over {MOST_MEGABYTES} MB")
-            data = file.read_bytes()
+            return _text(file)
         except OSError as error:
             self.faults.append(f"{name}: {error.strerror or error}")
             return ""
-        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), "replace"))  # PowerShell writes UTF-16
+
+
+def _text(file: Path) -> str:
+    if not file.is_file():
+        raise OSError("it is not a regular file")
+    if file.stat().st_size > MOST_MEGABYTES << 20:
+        raise OSError(f"it is over {MOST_MEGABYTES} MB")
+    data = file.read_bytes()
+    return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), "replace"))  # PowerShell writes UTF-16
+
+
+def _read_source(file: Path) -> sources.Source:
+    read = sources.read_notebook if file.suffix == ".ipynb" else sources.read
+    try:
+        return read(_text(file), catalogue.WATCHED)
+    except OSError as error:
+        return sources.Source({}, {}, None, (0, error.strerror or str(error)))
+
+
+def _read_sources(files: List[Path]) -> List[sources.Source]:
+    """Share a large project among a few cores, since parsing is most of the time that it takes."""
+    cores = min(len(os.sched_getaffinity(0)), len(files) // _FILES_FOR_A_CORE, 8)
+    if cores < 2:
+        return list(map(_read_source, files))
+    with multiprocessing.get_context("fork").Pool(cores, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        return pool.map(_read_source, files, chunksize=16)
 
 
 def _is_wanted(folder: str, name: str) -> bool:

@@ -8,7 +8,7 @@ import bisect
 import json
 import re
 import warnings
-from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from ...machine.messages.deaths import OLD_SYNTAX
 
@@ -21,15 +21,16 @@ PYTHON2_MODULES = """BaseHTTPServer ConfigParser Cookie HTMLParser Queue Scrolle
     xmlrpclib""".split()
 _PYTHON3_MODULES = """_pickle _thread asyncio concurrent.futures configparser copyreg http.client http.server pathlib
     queue statistics tkinter urllib.error urllib.parse urllib.request""".split()
+# Each of these starts with one cheap test, since it is tried at every character.
 _PYTHON2_NAMES = re.compile(
-    r"(?<![\w.])(xrange|raw_input|unicode|basestring|execfile|unichr|reduce|long|file)\s*\(|"
-    r"\.(iteritems|itervalues|iterkeys)\(\)|\.(has_key)\(|\b(izip|imap|ifilter|izip_longest|maxint)\b(?!_)|"
-    r"\burllib\.(urlretrieve|urlopen)|\b(print) *>>|\.(keys|values|items)\(\)\[")
+    r"\b(?:(?<!\.)(xrange|raw_input|unicode|basestring|execfile|unichr|reduce|long|file)\s*\(|"
+    r"(?<=\.)(?:(iteritems|itervalues|iterkeys)\(\)|(has_key)\(|(keys|values|items)\(\)\[)|"
+    r"(izip|imap|ifilter|izip_longest|maxint)\b(?!_)|urllib\.(urlretrieve|urlopen)|(print) *>>)")
 _PYTHON3_SYNTAX = re.compile(
-    r'(?m)\b(?:r?f|fr)""|^[ \t]*(?:nonlocal \w|async def |def \w+\((?:[\w ,=]*, *)?(?:\w+: *\w|\*,))|\) *->|'
-    r"\byield from\b")
-_PYTHON3_NAMES = re.compile(r"\bsuper\(\)|\bexist_ok *=|(?:(?<![\w.])open|ickle\.load)\([^()\n]*\bencoding *=")
-_PRINT_FUNCTION = re.compile(r"\bprint\([^\n]{0,300}?\b(?:end|file|sep|flush) *=(?!=)")
+    r'\b(?:(?:r?f|fr)""|nonlocal \w|async def |def \w+\((?:[\w ,=]*, *)?(?:\w+: *\w|\*,)|yield from\b)|->')
+_PYTHON3_NAMES = re.compile(r"\b(?:super\(\)|exist_ok *=|(?:(?<!\.)open|\w?[Pp]ickle\.load)\([^()\n]*\bencoding *=)")
+_PRINT_FUNCTION = re.compile(r"print(?<!\wprint)\([^\n]{0,300}?\b(?:end|file|sep|flush) *=(?!=)")
+_FLOAT32 = re.compile(r"f(?:(?<!\wf)loat32\b|(?<=\.f)(?:vector|matrix|tensor[345])\()")
 _STRING_OR_COMMENT = re.compile("|".join([r"#[^\n]*"] + [
     r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*(?:""")?'.replace('"', quote) for quote in "\"'"] + [
     r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'.replace('"', quote) for quote in "\"'"]), re.S)
@@ -55,6 +56,7 @@ class Source(NamedTuple):
     names: Dict[str, int]  # as `lasagne.layers.batch_norm`; a keyword is `lasagne:flip_filters`
     sign: Optional[Sign]
     fault: Optional[Tuple[int, str]]  # the line that no Python reads, and why
+    float32: int = 0  # the first line that uses it
 
 
 def read(text: str, watched: List[str]) -> Source:
@@ -76,7 +78,7 @@ def read(text: str, watched: List[str]) -> Source:
     for name, line in _names(code, taken):
         names.setdefault(name, line)
     sign, fault = _parse(text, code)
-    return Source(imports, names, sign or _sign_in_words(text, code, aliases), fault)
+    return Source(imports, names, sign or _sign_in_words(text, code, aliases), fault, _first_float32(text))
 
 
 def read_notebook(text: str, watched: List[str]) -> Source:
@@ -91,13 +93,17 @@ def read_notebook(text: str, watched: List[str]) -> Source:
     python = {"2.": (2, 7), "3.": (3, 6)}.get(version[:2])
     sign = source.sign or (Sign(python, NAME, 1, f"a kernel of Python {version}") if python else None)
     # A notebook's lines are not its file's, and a cell that does not parse stops no other.
-    return Source(
-        dict.fromkeys(source.imports, 1), dict.fromkeys(source.names, 1), sign and sign._replace(line=1), None
-    )
+    imports, names = dict.fromkeys(source.imports, 1), dict.fromkeys(source.names, 1)
+    return Source(imports, names, sign and sign._replace(line=1), None, min(source.float32, 1))
 
 
 def without_comments(text: str) -> str:
     return _STRING_OR_COMMENT.sub(lambda found: "" if found.group()[0] == "#" else found.group(), text)
+
+
+def _first_float32(text: str) -> int:
+    found = _FLOAT32.search(text) and _FLOAT32.search(without_comments(text))
+    return found.string.count("\n", 0, found.start()) + 1 if found else 0
 
 
 class _Code:
@@ -120,7 +126,7 @@ def _names(code: _Code, aliases: Dict[str, str]) -> Iterator[Tuple[str, int]]:
     # NumPy's names are everyday words, so a bare one proves nothing.
     packages = {whole.partition(".")[0] for whole in aliases.values()} - {"numpy"}
     starred = [whole[:-1] for whole in aliases.values() if whole.endswith("*") and not whole.startswith("numpy")]
-    own, seen = set(re.findall(r"\b(?:def|class) +(\w+)", code.text)), set()
+    own, seen = set(re.findall(r"\b(?:def|class) +(\w+)", code.text) if starred else []), set()
     for found in re.finditer(r"(?<![\w.])([A-Za-z_]\w*)(\.[\w.]+| *=(?!=)|\()?", code.text):
         if found.group() not in seen:
             seen.add(found.group())
@@ -166,16 +172,16 @@ def _sign_in_words(text: str, code: _Code, aliases: Dict[str, str]) -> Optional[
     found = found or (None if "print_function" in aliases else _PRINT_FUNCTION.search(code.text))
     if found:
         return Sign((3, 6), SYNTAX, code.line(found), "its syntax")
-    plain = _Code(_GUARDED.sub(lambda block: "\n" * block.group().count("\n"), code.text))
+    unguarded, guards = _GUARDED.subn(lambda block: "\n" * block.group().count("\n"), code.text)
+    plain = _Code(unguarded) if guards else code
     for found in _IMPORT.finditer(plain.text):
         for module in [found.group(1)] if found.group(1) else re.findall(r"(?:^|,)\s*([\w.]+)", found.group(2)):
             if module in PYTHON2_MODULES or module in _PYTHON3_MODULES:
                 return Sign((2, 7) if module in PYTHON2_MODULES else (3, 6), NAME, plain.line(found), f"`{module}`")
-    defined = {name for name, whole in aliases.items() if not whole.startswith("itertools")}
-    defined.update(re.findall(r"\bdef (\w+)", code.text), re.findall(r"(?m)^[ \t]*(\w+) *=", code.text))
-    defined.update(["iteritems", "keys"] * ("pandas" in aliases.values()), ["imap"] * ("multiprocessing" in code.text))
+    uses = list(_PYTHON2_NAMES.finditer(plain.text))
+    defined = _defined(code, aliases) if uses else set()
     has_star = any(re.search(r"(compat|six|past|builtins).*\*", name) for name in aliases)
-    for found in _PYTHON2_NAMES.finditer(plain.text):
+    for found in uses:
         name = found.group(found.lastindex or 0)
         if name not in defined and not (has_star and found.group(1)):
             return Sign((2, 7), NAME, plain.line(found), f"`{name}`")
@@ -184,3 +190,11 @@ def _sign_in_words(text: str, code: _Code, aliases: Dict[str, str]) -> Optional[
         return Sign((3, 6), NAME, plain.line(found), "its calls")
     first_line = re.match(r"#!.*python([23])", text)
     return Sign((2, 7) if first_line.group(1) == "2" else (3, 6), NAME, 1, "its `#!`") if first_line else None
+
+
+def _defined(code: _Code, aliases: Dict[str, str]) -> Set[str]:
+    """Return the names that are not Python 2's here, since the file or a library gives them."""
+    names = {name for name, whole in aliases.items() if not whole.startswith("itertools")}
+    names.update(re.findall(r"\bdef (\w+)", code.text), re.findall(r"(?m)^[ \t]*(\w+) *=", code.text))
+    names.update(["iteritems", "keys"] * ("pandas" in aliases.values()), ["imap"] * ("multiprocessing" in code.text))
+    return names

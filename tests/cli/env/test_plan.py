@@ -54,6 +54,7 @@ def firsts(plan):
         ("import pandas as pd\nframe.iteritems()", (3, 6)),
         ("'''\nprint x\nimport cPickle\n'''  # xrange(3)", (3, 6)),
         ("x = f'{1}'\nxrange(3)", (3, 6)),
+        ("def f(key=lambda x: x) -> int: xrange(3)", (3, 6)),
         ("x.cuda(async=True)", (3, 6)),
         ("from dataclasses import dataclass", (3, 7)),
         ("if (n := 1): pass", (3, 8)),
@@ -261,6 +262,14 @@ def test_no_option_and_no_package_of_condas_is_taken_for_one_of_pypis(plan):
     chosen = plan(dict(files, **{"requirements.txt": "tk=8.5.18=0\njpeg=9b=0", "docs/requirements.txt": "-i http://a"}))
     assert set(chosen.choices) == {"numpy", "scipy", "theano", "six", "tqdm"}
     assert chosen.project.faults == chosen.project.declared.pip_options == []
+
+
+def test_a_project_that_is_read_on_several_cores_keeps_each_fact_with_its_file(plan, tmp_path):
+    files = {f"part{number:03}.py": "\n" * number + f"import helper{number}" for number in range(250)}
+    (tmp_path / "lost.py").symlink_to("absent")
+    project = plan(dict(files, **{"wrong.py": "\nx = = 1"})).project
+    assert project.imports() == {f"helper{number}": f"part{number:03}.py:{number + 1}" for number in range(250)}
+    assert project.faults == ["lost.py: it is not a regular file", "wrong.py:2: invalid syntax"]
 
 
 def test_float32_is_taken_from_code_only_beside_a_framework_that_follows_floatx(plan):
