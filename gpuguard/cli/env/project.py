@@ -28,7 +28,7 @@ class Project:
         self.sources: Dict[PurePath, sources.Source] = {}
         self.declared = requirements.Declarations(root, self._text_of, self.faults)
         self._linked: Set[str] = set()  # links to folders, which are not followed
-        self._floats: Dict[str, str] = {}  # where it first asks for each `floatX`, and where its code names float32
+        self._floats: Dict[str, str] = {}  # where it first asks for each `floatX`
         self.pythons_in_readme: Dict[int, str] = {}
 
         # A nearer file's word counts for more, and a README's for least.
@@ -50,10 +50,14 @@ class Project:
         """Return the reason to take `floatX` for float32, or ""."""
         if "float32" in self._floats:
             return f"{self._floats['float32']} asks"
-        # Their weights are in `floatX`. Beside the program's own float32, float64 fails or leaves the GPU.
+        if "float64" in self._floats:
+            return ""
+        # These make their weights in `floatX`. Beside the program's own float32, float64 fails or leaves the GPU.
         frameworks = [each for each in ("Lasagne", "Blocks") if any(it.startswith(each.lower()) for it in self.names)]
-        is_mixed = frameworks and "code" in self._floats and "float64" not in self._floats
-        return f"{self._floats['code']} uses it with {frameworks[0]}" if is_mixed else ""
+        for name, source in self.sources.items():
+            if source.float32 and (frameworks or source.floatx):
+                return f"{name}:{source.float32} uses it with {frameworks[0] if frameworks else 'values in floatX'}"
+        return ""
 
     def imports(self) -> Dict[str, str]:
         """Map each top-level name that the project imports, and does not hold, to the first place that does so."""
@@ -119,8 +123,6 @@ class Project:
             getattr(self.declared, method)(file)
         if source:
             self.sources[name] = source
-            if source.float32:
-                self._floats.setdefault("code", f"{name}:{source.float32}")
             if source.fault:
                 line, why = source.fault
                 self.faults.append(f"{name}:{line}: {why}" if line else f"{name}: {why}")

@@ -31,6 +31,7 @@ _PYTHON3_SYNTAX = re.compile(
 _PYTHON3_NAMES = re.compile(r"\b(?:super\(\)|exist_ok *=|(?:(?<!\.)open|\w?[Pp]ickle\.load)\([^()\n]*\bencoding *=)")
 _PRINT_FUNCTION = re.compile(r"print(?<!\wprint)\([^\n]{0,300}?\b(?:end|file|sep|flush) *=(?!=)")
 _FLOAT32 = re.compile(r"f(?:(?<!\wf)loat32\b|(?<=\.f)(?:vector|matrix|tensor[345])\()")
+_TYPED_AS_FLOATX = re.compile(r"(?:dtype *=|astype\() *[\w.]{0,40}floatX")
 _STRING_OR_COMMENT = re.compile("|".join([r"#[^\n]*"] + [
     r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*(?:""")?'.replace('"', quote) for quote in "\"'"] + [
     r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'.replace('"', quote) for quote in "\"'"]), re.S)
@@ -57,6 +58,7 @@ class Source(NamedTuple):
     sign: Optional[Sign]
     fault: Optional[Tuple[int, str]]  # the line that no Python reads, and why
     float32: int = 0  # the first line that uses it
+    floatx: bool = False  # whether it gives a value that type
 
 
 def read(text: str, watched: List[str]) -> Source:
@@ -78,7 +80,8 @@ def read(text: str, watched: List[str]) -> Source:
     for name, line in _names(code, taken):
         names.setdefault(name, line)
     sign, fault = _parse(text, code)
-    return Source(imports, names, sign or _sign_in_words(text, code, aliases), fault, _first_float32(text))
+    sign = sign or _sign_in_words(text, code, aliases)
+    return Source(imports, names, sign, fault, _first_float32(text), bool(_TYPED_AS_FLOATX.search(code.text)))
 
 
 def read_notebook(text: str, watched: List[str]) -> Source:
@@ -94,7 +97,7 @@ def read_notebook(text: str, watched: List[str]) -> Source:
     sign = source.sign or (Sign(python, NAME, 1, f"a kernel of Python {version}") if python else None)
     # A notebook's lines are not its file's, and a cell that does not parse stops no other.
     imports, names = dict.fromkeys(source.imports, 1), dict.fromkeys(source.names, 1)
-    return Source(imports, names, sign and sign._replace(line=1), None, min(source.float32, 1))
+    return Source(imports, names, sign and sign._replace(line=1), None, min(source.float32, 1), source.floatx)
 
 
 def without_comments(text: str) -> str:

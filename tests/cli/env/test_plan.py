@@ -279,6 +279,14 @@ def test_float32_is_taken_from_code_only_beside_a_framework_that_follows_floatx(
     assert plan({"README": "floatX=float64"}).project.float32 == ""
 
 
+def test_float32_is_taken_from_a_file_that_mixes_it_with_floatx(plan):
+    assert plan("import theano\nx = T.fmatrix()\nprint(theano.config.floatX)").project.float32 == ""
+    mixed = "import theano\nx = T.fmatrix()\nmask = draw(x.shape, dtype=theano.config.floatX)"
+    assert plan(mixed).project.float32 == "train.py:2 uses it with values in floatX"
+    apart = {"train.py": "import theano\nw = w.astype(theano.config.floatX)", "data.py": "x = np.float32(x)"}
+    assert plan(apart).project.float32 == ""
+
+
 def test_float32_is_taken_from_a_readme_or_a_job_script(plan):
     assert plan("import theano  # floatX=float32").project.float32 == ""
     assert (
