@@ -3,6 +3,7 @@
 import functools
 import logging
 import sys
+from types import TracebackType
 from typing import Any, Callable, Dict, List, Optional, Tuple
 
 import theano
@@ -79,7 +80,7 @@ def _place(source: Source, has_cudnn: bool, options: Settings) -> Tuple[List[Nod
     failures: List[str] = []
 
     def is_harmless(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
+        if record.levelno >= logging.ERROR and _may_be_the_mocks(sys.exc_info()[2]):
             failures.append(f"{record.getMessage().strip()}: {sys.exc_info()[1]!r}")
         return record.levelno < logging.ERROR
 
@@ -97,6 +98,15 @@ def _place(source: Source, has_cudnn: bool, options: Settings) -> Tuple[List[Nod
         if failures:
             raise PassFailed(failures[0])
         return nodes, devices.has_gpu_passes(source.mode)
+
+
+def _may_be_the_mocks(trace: Optional[TracebackType]) -> bool:
+    """A pass that fails far from the GPU's code fails in a real compile too, and Theano goes on without it."""
+    modules = []
+    while trace:
+        modules.append(trace.tb_frame.f_globals.get("__name__", ""))
+        trace = trace.tb_next
+    return not modules or any(each.startswith(("theano.gpuarray", "pygpu", "gpuguard.")) for each in modules)
 
 
 def _would_run_c(mode: Any) -> bool:

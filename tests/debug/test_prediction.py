@@ -67,6 +67,18 @@ def test_a_failed_pass_is_the_predictions_failure_and_not_a_fallback(monkeypatch
     assert not report.ok and "ZeroDivisionError" in report.findings[0].why
 
 
+def test_a_pass_that_fails_in_any_compile_is_skipped(monkeypatch):
+    failed = []
+
+    def fail(self, fgraph):
+        failed.append(fgraph)
+        raise theano.gof.InconsistencyError("Trying to reintroduce a removed node")
+
+    monkeypatch.setattr(theano.scan_module.scan_opt.PushOutScanOutput, "apply", fail)
+    report = gpuguard.predict(**models.sort_last())
+    assert failed and report.checked and [finding.op for finding in report.findings] == ["SortOp"]
+
+
 def test_test_values_do_not_disturb_it(monkeypatch):
     arguments = models.sort_last()
     monkeypatch.setattr(theano.config, "compute_test_value", "raise")
