@@ -109,6 +109,10 @@ SUPPLIED = """gpuguard pygpu libgpuarray gpuarray cuda-ndarray pip setuptools wh
     cuda cudnn cudatoolkit""".split()
 NEVER = {"pycuda": "it needs a whole CUDA toolkit, and its bridge to Theano's arrays went with the old backend"}
 NEVER.update(dict.fromkeys(["Image", "ImageOps", "ImageDraw"], "it is the old PIL's; Pillow has it only under `PIL`"))
+PYTHON2_MODULES = """BaseHTTPServer ConfigParser Cookie HTMLParser Queue ScrolledText SimpleHTTPServer SocketServer
+    StringIO Tkinter UserDict UserList __builtin__ cPickle cStringIO commands cookielib copy_reg exceptions
+    htmlentitydefs httplib md5 sets thread tkColorChooser tkFileDialog tkFont tkMessageBox ttk urllib2 urlparse
+    xmlrpclib""".split()
 ONLY_IF_IMPORTED = ["tensorflow", "tensorflow-gpu", "torch", "torchvision"]  # large, and of no use to Theano
 LIMITS = {
     "theano": (">=1.0.0,<=1.0.5", "only Theano 1.0 runs on today's GPUs"),

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from gpuguard.machine.packages import ENV_MARK
+
 NEEDS_NEWER_LASAGNE = "import theano\nfrom lasagne.layers import (DenseLayer,\n    batch_norm)\n"
 
 
@@ -83,6 +85,13 @@ def test_an_illegal_instruction_points_to_the_cache(sandbox):
     code = "import os, resource, theano\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\nos.kill(os.getpid(), 4)"
     result = sandbox.guarded(code, "--predict")
     assert result.status == -4 and "another kind of CPU" in result.err, result
+
+
+@pytest.mark.parametrize("name, is_offered", [("some_helper", True), ("cPickle", False), ("urlparse", False)])
+def test_in_an_environment_no_module_of_python_2_is_offered_from_pypi(sandbox, name, is_offered):
+    sandbox.write(f"prefix/{ENV_MARK}", "python3")
+    said = sandbox.guarded(f"import sys\nsys.prefix = 'prefix'\nimport {name}").err
+    assert "No module named" in said and (f"--with {name}" in said) == is_offered, said
 
 
 @pytest.mark.parametrize("code", ["import nltk", "import os, nltk.tokenize", "from nltk.corpus import words"])

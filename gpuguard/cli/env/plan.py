@@ -10,17 +10,17 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 from packaging.specifiers import SpecifierSet
 
 from ...machine import catalogue
-from ...machine.catalogue import BY_IMPORT, BY_NAME, PYTHONS
+from ...machine.catalogue import BY_IMPORT, BY_NAME, PYTHON2_MODULES, PYTHONS
 from ...machine.messages.programs import LASAGNE_KEYWORDS, LASAGNE_NAMES
 from ...support import dotted
-from . import cuda, pythons, requirements, sources
+from . import cuda, pythons, requirements
 from .project import Project
 from .requirements import Declared, is_pin, overlap
 from .store import Options
 
 _REMOVED_MODULES = """aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils formatter imghdr imp lib2to3 new
     parser pipes sndhdr sunau symbol telnetlib uu xdrlib __main__ anydbm bsddb compiler mimetools sha"""
-_STANDARD = set(vars(sys).get("stdlib_module_names", ())).union(_REMOVED_MODULES.split(), sources.PYTHON2_MODULES)
+_STANDARD = set(vars(sys).get("stdlib_module_names", ())).union(_REMOVED_MODULES.split(), PYTHON2_MODULES)
 _BACKPORTS = {"configparser", "contextvars", "dataclasses", "faulthandler", "ipaddress", "pathlib", "statistics"}
 _NEVER_FROM_PYPI = {name.lower() for name in _STANDARD} - _BACKPORTS  # people list them, and strangers own the names
 _NEWER_LASAGNE = rf"lasagne(\.(\w+\.)*({LASAGNE_NAMES})|:({LASAGNE_KEYWORDS}))"

@@ -10,15 +10,12 @@ import re
 import warnings
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
+from ...machine.catalogue import PYTHON2_MODULES
 from ...machine.messages.deaths import OLD_SYNTAX
 
 NAME, SYNTAX = 1, 2  # how much a sign of one Python weighs
 
 # fmt: off
-PYTHON2_MODULES = """BaseHTTPServer ConfigParser Cookie HTMLParser Queue ScrolledText SimpleHTTPServer SocketServer
-    StringIO Tkinter UserDict UserList __builtin__ cPickle cStringIO commands cookielib copy_reg exceptions
-    htmlentitydefs httplib md5 sets thread tkColorChooser tkFileDialog tkFont tkMessageBox ttk urllib2 urlparse
-    xmlrpclib""".split()
 _PYTHON3_MODULES = """_pickle _thread asyncio concurrent.futures configparser copyreg http.client http.server pathlib
     queue statistics tkinter urllib.error urllib.parse urllib.request""".split()
 # Each of these starts with one cheap test, since it is tried at every character.

@@ -53,7 +53,8 @@ def _missing_package(error: BaseException, trace: Any) -> List[Finding]:
     is_known = name in catalogue.BY_IMPORT or name in catalogue.NEVER
     # Python 2 names only the part that it could not find, which may be a module within a package.
     is_whole = re.search(r"(^|[;:] *)(from|import( .*,)?) +%s\b" % name, statement)
-    if not (name and is_whole and (is_known or packages.env_maker())) or imports.location(name):
+    may_be_added = packages.env_maker() and name not in catalogue.PYTHON2_MODULES  # on PyPI, those are strangers'
+    if not (name and is_whole and (is_known or may_be_added)) or imports.location(name):
         return []
     if name in catalogue.NEVER:
         why, cure = catalogue.NEVER[name], ""
