@@ -8,10 +8,12 @@ ifeq ($(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 12))'),Tru
 EXTRAS = env
 RUNTIME = environment
 RUN = PYTHONNOUSERSITE=1 $(VENV)/theano/bin/python
+TESTER = $(VENV)/plain
 else
 EXTRAS = theano,test,env
 RUNTIME = $(VENV)/ready
 RUN = $(BIN)/python
+TESTER = $(VENV)
 endif
 
 .PHONY: environment demo test test-gpu lint docs bench wheel27
@@ -34,8 +36,15 @@ environment: $(VENV)/ready
 demo: $(RUNTIME)
 	$(RUN) docs/examples/demo.py
 
-test: $(RUNTIME)
-	$(RUN) -m pytest -n auto
+# The tests set up machines of their own, so they get the environment's packages without its settings and its g++.
+$(VENV)/plain/ready: environment
+	$(RUN) -m venv --clear --without-pip $(@D)
+	$(RUN) -c 'import site; print(site.getsitepackages()[0])' > $(@D)/lib/python3.10/site-packages/theano.pth
+	$(@D)/bin/python -m pip install --quiet --no-deps -e .
+	touch $@
+
+test: $(TESTER)/ready
+	$(TESTER)/bin/python -m pytest -n auto
 
 # In an environment that has Theano, pygpu, pytest and pytest-xdist, with gpuguard installed.
 test-gpu:
