@@ -40,6 +40,7 @@ demo: $(RUNTIME)
 $(VENV)/plain/ready: environment
 	$(RUN) -m venv --clear --without-pip $(@D)
 	$(RUN) -c 'import site; print(site.getsitepackages()[0])' > $(@D)/lib/python3.10/site-packages/theano.pth
+	ln -s ../../theano/bin/../include/gpuarray $(@D)/include/
 	$(@D)/bin/python -m pip install --quiet --no-deps -e .
 	touch $@
 
