@@ -20,7 +20,8 @@ setup(
     license="BSD-3-Clause",
     packages=find_packages(include=["gpuguard", "gpuguard.*"]),
     package_data={
-        "gpuguard": ["py.typed", "compat/c/*", "cli/site/sitecustomize.py", "cli/env/*.pth", "../gpuguard-run.pth"]
+        "gpuguard": ["py.typed", "compat/c/*", "cli/site/sitecustomize.py", "cli/env/*.pth", "../gpuguard-run.pth"],
+        "gpuguard.speed.scans": ["c/*"],
     },
     py_modules=["pytest_gpuguard"],
     python_requires=">=3.6",

@@ -21,11 +21,11 @@ _GPU_REPAIRS = "compat.arrays compat.indexing compat.reductions compat.products 
 # The event, the setting that must be on, and the modules.
 _SUBSCRIBERS = [
     (BEFORE_THEANO, "repairs", "compat.stack"),
-    (THEANO_IMPORTED, "repairs", "compat.stack speed.building"),
+    (THEANO_IMPORTED, "repairs", "compat.stack speed.building speed.graphs.cache"),
     (THEANO_IMPORTED, None, "compat.old_imports"),
     (ON_CPU, None, "debug.shared_indices"),
-    (GPU_OR_MOCK, "repairs", _GPU_REPAIRS),
-    (GPU_STARTED, "repairs", _GPU_REPAIRS),
+    (GPU_OR_MOCK, "repairs", _GPU_REPAIRS + " speed.scans.shapes"),
+    (GPU_STARTED, "repairs", _GPU_REPAIRS + " speed.scans.replays"),
     (SETTINGS_CHANGED, "predict", "debug.prediction"),
     (COMPILING, "move", "speed.moves"),
     (COMPILED, "nans", "debug.nans"),

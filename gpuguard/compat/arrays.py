@@ -1,10 +1,7 @@
 """Repairs to the ops that map, make or rearrange an array: element-wise ops, `alloc`, `tri`, slices and so on."""
 
 import ctypes
-import os
-import shutil
 import sys
-import tempfile
 from typing import Any, Callable, List, Tuple
 
 from .. import devices
@@ -96,29 +93,13 @@ def widen_offsets(changes: Changes, backend: Any) -> None:
 
     def widen_new_contexts(*unused: Any) -> None:
         for device in set(devices.contexts()) - set(widened):
-            ctypes.CDLL(_hook_library()).widen_offsets(ctypes.c_void_p(devices.contexts()[device].ptr))
+            hook = editing.build_hook("wide_offsets", editing.own_file("wide_offsets.cc"))
+            hook.widen_offsets(ctypes.c_void_p(devices.contexts()[device].ptr))
             widened.append(device)
 
     if not patches.is_own_compile():  # a prediction only checks that each patch applies
         widen_new_contexts()
         changes.wrap(backend, "init_dev", lambda start, *args, **kwargs: widen_new_contexts(start(*args, **kwargs)))
-
-
-def _hook_library() -> str:
-    """Build the hook into Theano's cache, and return its path. It is C++, since Python would swallow a Ctrl-C."""
-    theano, code = sys.modules["theano"], editing.own_file("wide_offsets.cc")
-    name = "wide_offsets_" + editing.digest(code)[:16]
-    path = os.path.join(theano.config.compiledir, name + ".so")
-    if not os.path.exists(path):
-        with theano.gof.compilelock.lock_ctx():  # or another process may clear the new folder away as stale
-            folder = tempfile.mkdtemp(dir=theano.config.compiledir)
-            try:
-                compiler = theano.gof.cmodule.GCC_compiler
-                compiler.compile_str(name, code, folder, preargs=["-O2", "-fPIC"], py_module=False)
-                os.rename(os.path.join(folder, name + ".so"), path)
-            finally:
-                shutil.rmtree(folder)
-    return path
 
 
 @gpu_patch("basic_ops:GpuTri", since="1.0.4")

@@ -39,7 +39,7 @@ _CHOOSE_ALGORITHM: Edits = [
     (r"mathtype = CUDNN_DEFAULT_MATH;", "mathtype = math_for($operand);", 1),
 ]
 
-_build_failure: List[str] = []  # empty until a build is tried, then the reason that it failed, or ""
+build_failure: List[str] = []  # empty until a build is tried, then the reason that it failed, or ""
 
 
 @gpu_patch("dnn:GpuDnnPoolGrad,GpuDnnConv,GpuDnnConvGradI,GpuDnnConvGradW", FAILURE)
@@ -111,9 +111,9 @@ def fall_back_to_cublas(changes: Changes, dnn: Any) -> None:
 
 def _unless_build_fails(transform: Callable[[Apply], Any], node: Apply) -> Any:
     """Run a cuDNN pass only if convolutions build, so that Theano falls back to cuBLAS. A prediction builds none."""
-    if not _build_failure and not patches.is_own_compile() and type(node.op).__name__.startswith("AbstractConv"):
-        _build_failure.append(_try_to_build())
-    return None if any(_build_failure) else transform(node)
+    if not build_failure and not patches.is_own_compile() and type(node.op).__name__.startswith("AbstractConv"):
+        build_failure.append(_try_to_build())
+    return None if any(build_failure) else transform(node)
 
 
 def _try_to_build() -> str:
@@ -138,10 +138,10 @@ def _try_to_build() -> str:
 
 
 def _warn_of_cublas(options: settings.Settings, report: Report) -> None:
-    if not any(_build_failure) or not any(op.startswith("GpuCorr") for op in report.gpu_ops):
+    if not any(build_failure) or not any(op.startswith("GpuCorr") for op in report.gpu_ops):
         return
     message = "convolutions use cuBLAS, which makes a network from twice to some fifty times slower than cuDNN does"
-    why = f"they do not build against {cudnn.describe(cudnn.loaded())}, even repaired: {_build_failure[0]}"
+    why = f"they do not build against {cudnn.describe(cudnn.loaded())}, even repaired: {build_failure[0]}"
     finding = Finding(
         "cudnn-convolution", WARNING, message, why, "install a whole cuDNN 8 or 9, as `gpuguard env` does"
     )

@@ -4,12 +4,15 @@ Each change to an op's C code also changes the op's key in the compile cache, so
 """
 
 import copy
+import ctypes
 import functools
 import hashlib
 import os
 import re
+import shutil
 import string
 import sys
+import tempfile
 import types
 from typing import Any, Callable, Dict, List, Tuple
 
@@ -87,8 +90,25 @@ def theanos_file(name: str) -> str:
     return read_text(os.path.join(sys.modules["theano.gpuarray"].__path__[0], "c_code", name))
 
 
-def own_file(name: str) -> str:
-    return read_text(os.path.join(os.path.dirname(source_path(__file__)), "c", name))
+def own_file(name: str, beside: str = __file__) -> str:
+    return read_text(os.path.join(os.path.dirname(source_path(beside)), "c", name))
+
+
+def build_hook(name: str, code: str, **options: Any) -> ctypes.PyDLL:
+    """Build a hook for libgpuarray into Theano's cache, and load it. It is C++, since Python would swallow a Ctrl-C."""
+    theano, code = sys.modules["theano"], own_file("context.h") + code
+    name += "_" + digest(code + repr(sorted(options.items())))[:16]
+    path = os.path.join(theano.config.compiledir, name + ".so")
+    if not os.path.exists(path):
+        with theano.gof.compilelock.lock_ctx():  # or another process may clear the new folder away as stale
+            folder = tempfile.mkdtemp(dir=theano.config.compiledir)
+            try:
+                compiler, flags = theano.gof.cmodule.GCC_compiler, ["-O2", "-fPIC"]
+                compiler.compile_str(name, code, folder, preargs=flags, py_module=False, **options)
+                os.rename(os.path.join(folder, name + ".so"), path)
+            finally:
+                shutil.rmtree(folder)
+    return ctypes.PyDLL(path)
 
 
 def enclose(changes: Changes, op_class: Any, signature: str, template: str) -> None:

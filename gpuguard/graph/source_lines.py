@@ -29,7 +29,7 @@ def keep_traces(changes: Changes, utils: Any, graph_class: Any) -> None:
     changes.wrap(graph_class, "replace", _replace)
 
 
-def _stacks(variable: Tensor) -> List[Any]:
+def stacks_of(variable: Tensor) -> List[Any]:
     trace = getattr(variable.tag, "trace", None) or []
     return [trace] if trace and isinstance(trace[0], tuple) else trace
 
@@ -42,7 +42,7 @@ def _stack_with_users_line(extract: Callable[..., Any], f: Any = None, limit: An
     for frame in frames.outwards(start):
         file, function = frame.f_code.co_filename, frame.f_code.co_name
         if function == "access_term_cache" and frames.in_package(file, "theano"):  # building one op's gradient
-            forward = _stacks(frame.f_locals["node"].outputs[0])
+            forward = stacks_of(frame.f_locals["node"].outputs[0])
             return list(forward[0]) if forward else stack
         if frames.owner(file) == frames.USER:
             return stack if any(entry[0] == file for entry in stack) else extract(frame, 1) + stack
@@ -51,7 +51,7 @@ def _stack_with_users_line(extract: Callable[..., Any], f: Any = None, limit: An
 
 def _replace(replace: Any, fgraph: FunctionGraph, r: Tensor, new_r: Tensor, *args: Any, **kwargs: Any) -> Any:
     """Give each new node that has no trace the trace of its nearest reader, then make the replacement."""
-    pending, seen = [(new_r, _stacks(r))], set()
+    pending, seen = [(new_r, stacks_of(r))], set()
     while pending:
         variable, trace = pending.pop()
         node = getattr(variable, "owner", None)
@@ -60,8 +60,8 @@ def _replace(replace: Any, fgraph: FunctionGraph, r: Tensor, new_r: Tensor, *arg
             original = _original_of(node)
             for output in node.outputs:
                 if original or not getattr(output.tag, "trace", None):
-                    output.tag.trace = (_stacks(original.outputs[0]) if original else trace)[:1]
-            pending.extend((each, _stacks(variable)) for each in node.inputs)
+                    output.tag.trace = (stacks_of(original.outputs[0]) if original else trace)[:1]
+            pending.extend((each, stacks_of(variable)) for each in node.inputs)
     return replace(fgraph, r, new_r, *args, **kwargs)
 
 
@@ -71,12 +71,12 @@ def _original_of(node: Apply) -> Optional[Apply]:
         return None
     for reader, _ in getattr(node.inputs[1], "clients", ()):
         if reader != "output" and type(reader.op) is type(node.op) and reader.inputs[1:] == node.inputs[1:]:
-            return reader if _stacks(reader.outputs[0]) else None
+            return reader if stacks_of(reader.outputs[0]) else None
     return None
 
 
 def of_variable(variable: Tensor) -> Optional[Place]:
-    for stack in _stacks(variable):
+    for stack in stacks_of(variable):
         place = frames.users_place(entry for entry in reversed(stack) if entry[2] != "make_node")
         # A gradient built before `keep_traces` points at `T.grad`, which says nothing.
         if place and not any(entry[2] == "access_term_cache" for entry in stack):

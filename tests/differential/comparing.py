@@ -95,6 +95,8 @@ class Pair:
 
         wanted, got = outcome(self.on_cpu, on_host), outcome(self.on_gpu, on_gpu)
         self.examples += 1
+        if any(not each.why_not_replayed() for each in self.on_gpu.fn.thunks if hasattr(each, "why_not_replayed")):
+            self.ops.add("replayed")
         self.computed += not isinstance(wanted, Exception)
         problem = self._difference(got, wanted, example.kind)
         if any(difference(np.asarray(a), b, 0) for a, b in zip(on_gpu, on_host)):

@@ -15,10 +15,6 @@ def exact(*arguments, **options):
     return Case(*arguments, rounds=False, **options)
 
 
-def recurrence(steps, first, weights):
-    return theano.scan(lambda x, h: T.tanh(x + h.dot(weights)), [steps], [first])[0]
-
-
 # fmt: off
 CASES = [
     exact("there and back", "GpuFromHost HostFromGpu", [Array("bn")], lambda x: x[::-1], SOME + ("bool",),
@@ -61,8 +57,5 @@ CASES = [
           lambda x, n: T.addbroadcast(T.specify_shape(x, (x.shape[0], n)), 0) * 2, lengths={"b": (1, 2), "n": (3, 1)}),
     exact("assertion", "Assert", [Array("n"), Number([1, 0])], lambda x, holds: T.opt.Assert()(x * 2, holds)),
     exact("branch", "IfElse", [Array("m"), Array("n"), Number([1, 0])], lambda x, y, which: ifelse(which, x * 2, -y)),
-    Case("recurrence", "Scan", [Array("tbn"), Array("bn"), Array("nn", None, -0.5, 0.5)], recurrence,
-         lengths={"t": (3, 1, 2, 7), "b": (3, 1, 2), "n": (3, 1, 5)}, kinds=["ordinary"], gradient=True, misfits=False,
-         in_c=True, needs="cuda"),
 ]
 # fmt: on

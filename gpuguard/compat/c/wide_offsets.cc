@@ -4,23 +4,6 @@
 #include <map>
 #include <string>
 
-typedef int KernelAlloc(void **kernel, void *context, unsigned count, const char **sources, const size_t *lengths,
-                        const char *name, unsigned arguments, const int *types, int flags, char **error);
-
-// These follow `gpuarray_buffer_ops` and `gpucontext` in libgpuarray's private.h.
-struct Operations {
-  void *before[12];
-  KernelAlloc *kernel_alloc;
-  void *after[8];
-  const Operations *original;  // ours alone
-};
-struct Context {
-  const Operations *operations;
-  void *handles[4];
-  int references, flags;
-  void *error_buffer, *copy_kernels;
-};
-
 static void replace(std::string &code, const char *old, const char *with, size_t from = 0, size_t to = -1) {
   for (size_t at = code.rfind(old, to); at != code.npos && at >= from; at = at ? code.rfind(old, at - 1) : code.npos)
     code.replace(at, strlen(old), with);

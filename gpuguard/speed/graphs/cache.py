@@ -1,0 +1,170 @@
+"""Look an optimised graph up, or optimise it and store it."""
+
+import contextlib
+import io
+import logging
+import os
+import sys
+import tempfile
+import zlib
+from typing import Any, Callable, Dict, Iterator, List
+
+from ... import settings
+from ...graph import walk
+from ...support import FunctionGraph, patches
+from ...support.patches import SLOWNESS, THEANO_IMPORTED, Changes, patch
+from ...support.portable import PY2
+from . import tables
+from .tables import Stacks, Unvouched
+
+__tracebackhide__ = True  # pytest shows the user's frames, not these
+
+pickle: Any = __import__("cPickle" if PY2 else "pickle")
+
+FOLDER = "optimised_graphs"  # in Theano's `compiledir`
+_MOST_BYTES, _MOST_ENTRIES = 256 << 20, 2000
+_FEWEST_NODES = 10  # a smaller graph is optimised as soon as it is looked up
+_FEATURES_OF_A_NEW_GRAPH = ["PreserveVariableAttributes", "ReplaceValidate", "Supervisor"]
+_log = logging.getLogger("gpuguard")
+
+
+@patch("theano.gof:SeqOptimizer", THEANO_IMPORTED, SLOWNESS, since="1.0")
+def remember_graphs(changes: Changes, optimizer_class: Any) -> None:
+    """An optimised graph is kept in the compile cache. Theano optimises it again at each start."""
+    changes.wrap(optimizer_class, "__call__", _optimise)
+
+
+def _optimise(optimise: Callable[..., Any], optimizer: Any, fgraph: FunctionGraph) -> Any:
+    if not _is_ordinary_compile(fgraph):
+        return optimise(optimizer, fgraph)
+    from . import keys
+
+    stacks, path, graph = Stacks(), "", None
+    with _attempt("look up"):
+        key = keys.key_of(fgraph, optimizer, stacks)
+        path, stacks.is_complete = os.path.join(sys.modules["theano"].config.compiledir, FOLDER, key), True
+        graph = _load(path, fgraph, stacks) if os.path.exists(path) else None
+    if graph:
+        with walk.gc_paused():
+            return _install(fgraph, *graph)
+    with _complaints() as complaints:
+        profile = optimise(optimizer, fgraph)
+    if path and not complaints and not _has_fallen_back():
+        with _attempt("store"):
+            _store(path, fgraph, stacks)
+    return profile
+
+
+def _is_ordinary_compile(fgraph: FunctionGraph) -> bool:
+    """Recognise the graph of `theano.function`, unless someone wants to see the optimiser at work."""
+    config = sys.modules["theano"].config
+    if sorted(type(each).__name__ for each in fgraph._features) != _FEATURES_OF_A_NEW_GRAPH:
+        return False
+    if fgraph.profile or config.optimizer_verbose or config.compute_test_value_opt != "off":
+        return False
+    if patches.is_own_compile() or settings.predicts_anywhere() or _has_fallen_back():
+        return False
+    return len(fgraph.apply_nodes) >= _FEWEST_NODES or any(walk.is_loop(node.op) for node in fgraph.apply_nodes)
+
+
+def _has_fallen_back() -> bool:
+    """Tell whether cuDNN's convolutions failed to build. The next start should try again, and warn again."""
+    repairs = sys.modules.get("gpuguard.compat.cudnn")
+    return bool(repairs and any(repairs.build_failure))
+
+
+@contextlib.contextmanager
+def _attempt(what: str) -> Iterator[None]:
+    """Whatever goes wrong with an entry, the compile goes on without it."""
+    try:
+        with walk.gc_paused():
+            yield
+    except Exception as error:
+        _log.debug("could not %s an optimised graph: %r", what, error)
+
+
+@contextlib.contextmanager
+def _complaints() -> Iterator[List[Any]]:
+    """Collect what the optimiser logs. A pass that failed may work the next time, or should be heard again."""
+    records: List[Any] = []
+    handler: Any = logging.Handler(logging.WARNING)
+    handler.emit = records.append
+    logging.getLogger("theano").addHandler(handler)
+    try:
+        yield records
+    finally:
+        logging.getLogger("theano").removeHandler(handler)
+
+
+def _store(path: str, fgraph: FunctionGraph, stacks: Stacks) -> None:
+    theano, parts = sys.modules["theano"], {}
+
+    def stand_in(x: Any) -> Any:
+        if isinstance(x, (theano.Variable, theano.gof.Container)):  # it might bring a shared variable's value along
+            raise Unvouched("an op holds a variable")
+        if tables.has_body(x) and id(x) not in parts:
+            parts[id(x)] = tables.parts_of(x, stacks)
+        return parts.get(id(x))
+
+    variables = tables.numbered(fgraph.inputs, fgraph.outputs)
+    numbers = {each: number for number, each in enumerate(variables)}
+    # The order of a variable's readers decides which line a finding gets.
+    readers = [[numbers[node.outputs[0]] for node, _ in each.clients if node != "output"] for each in variables]
+    extras = readers, hasattr(fgraph, "destroy_handler"), getattr(fgraph, "moved_ops", None)
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, pickle.HIGHEST_PROTOCOL)
+    pickler.persistent_id = stand_in
+    pickler.dump((os.path.basename(path), tables.table_of(fgraph.inputs, fgraph.outputs, stacks), extras))
+    if stream.tell() > _MOST_BYTES // 4:
+        raise Unvouched("it is too large")
+    _write(path, zlib.compress(stream.getvalue(), 1))
+
+
+def _write(path: str, data: bytes) -> None:
+    """Write an entry whole or not at all, then delete the entries that were used longest ago."""
+    folder = os.path.dirname(path)
+    if not os.path.isdir(folder):
+        os.mkdir(folder)
+    handle, temporary = tempfile.mkstemp(dir=folder)  # if this process dies, it is deleted as an old entry is
+    with os.fdopen(handle, "wb") as file:
+        file.write(data)
+    os.rename(temporary, path)
+    entries = [(os.path.join(folder, name), os.stat(os.path.join(folder, name))) for name in os.listdir(folder)]
+    held = 0
+    for count, (entry, state) in enumerate(sorted(entries, key=lambda each: -each[1].st_mtime)):
+        held += state.st_size
+        if held > _MOST_BYTES or count >= _MOST_ENTRIES:
+            os.remove(entry)
+
+
+def _load(path: str, fgraph: FunctionGraph, stacks: Stacks) -> Any:
+    """Build an entry's graph on the inputs of `fgraph`. Its checksum is zlib's."""
+    ops: Dict[int, Any] = {}
+
+    def op_of(parts: Any) -> Any:
+        if id(parts) not in ops:
+            ops[id(parts)] = tables.op_of(parts, stacks), parts
+        return ops[id(parts)][0]
+
+    with open(path, "rb") as file:
+        unpickler = pickle.Unpickler(io.BytesIO(zlib.decompress(file.read())))
+    unpickler.persistent_load = op_of
+    key, (rows, outputs), extras = unpickler.load()
+    if key != os.path.basename(path):
+        raise Unvouched("the entry is another graph's")
+    with _attempt("touch"):
+        os.utime(path, None)
+    return tables.variables_of(rows, stacks, fgraph.inputs), outputs, extras
+
+
+def _install(fgraph: FunctionGraph, variables: List[Any], outputs: List[int], extras: Any) -> None:
+    readers, works_in_place, moved_ops = extras
+    for position, number in enumerate(outputs):
+        fgraph.change_input("output", position, variables[number], reason=FOLDER)
+    for variable, order in zip(variables, readers):
+        ranks = {variables[number].owner: rank for rank, number in enumerate(order)}
+        variable.clients.sort(key=lambda client: ranks.get(client[0], -1))
+    if works_in_place:
+        fgraph.attach_feature(sys.modules["theano"].gof.DestroyHandler())
+    if moved_ops is not None:
+        fgraph.moved_ops = moved_ops

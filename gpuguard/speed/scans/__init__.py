@@ -1,0 +1,1 @@
+"""Run the steps of a scan as CUDA graphs. "Replaying scans" in docs/design.rst has the method."""
