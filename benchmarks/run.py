@@ -5,9 +5,11 @@ usage: python benchmarks/run.py [--device cuda0] [--torch PYTHON] [NAME...]
 
 import argparse
 import base64
+import glob
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +20,7 @@ from statistics import median
 HERE = os.path.dirname(os.path.abspath(__file__))
 COMPILED_MODELS = ["bigru_conv_attention", "cnn"]
 NETWORKS = ["mnist", "cifar", "dcgan"]
+RECURRENT = ["lstm", "bigru", "decoder"]
 MOVED_STEPS = "embedding embedding_3d embedding_vector picking dropout normal integers multinomial one_hot assignment"
 MOVED_STEPS += " mask any prod bias_sum mixed_dot diff fill_diagonal argmax softmax"
 CUBLAS = "optimizer_excluding=conv_dnn"
@@ -48,6 +51,13 @@ class Bench:
         if done.returncode:
             raise RuntimeError(done.stderr.decode()[-3000:])
         return json.loads(done.stdout.decode().splitlines()[-1])
+
+    def compiled(self, file, *arguments, cache, flags, python=sys.executable):
+        """Start a script and let it compile. Return a call that lets it go on, once it has the GPU to itself."""
+        command, environment = [python, os.path.join(HERE, file)] + list(arguments), self.environment(cache, flags)
+        process = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process.stdout.readline()
+        return lambda: json.loads(process.communicate(b"\n")[0].decode())
 
     def step(self, network, kind):
         if kind.startswith("torch"):
@@ -212,15 +222,51 @@ def convolutions(bench):
 def moves(bench):
     def started(step):
         flags = bench.on_device + ",dnn.enabled=False" * (step in ("argmax", "softmax"))
-        command, environment = [sys.executable, os.path.join(HERE, "moves.py"), step], bench.environment(step, flags)
-        process = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        process.stdout.readline()
-        return process
+        return bench.compiled("moves.py", step, cache=step, flags=flags)
 
-    for step, process in list(zip(MOVED_STEPS.split(), bench.pool.map(started, MOVED_STEPS.split()))):
-        for size, forms in zip(("large", "small", "tiny"), json.loads(process.communicate(b"\n")[0].decode())):
+    for step, finish in list(zip(MOVED_STEPS.split(), bench.pool.map(started, MOVED_STEPS.split()))):
+        for size, forms in zip(("large", "small", "tiny"), finish()):
             times = [f"{form} {median(ms):.3f} ms ({min(ms):.3f} to {max(ms):.3f})" for form, ms in forms.items()]
             print(f"{step}, {size}: {'; '.join(times)}", flush=True)
+
+
+def steps(bench):
+    def started(job):
+        python = bench.torch if job == "torch" else sys.executable
+        return bench.compiled("steps.py", *job.split(), cache=job.split()[-1], flags=bench.on_device, python=python)
+
+    jobs = ["replay " + each for each in RECURRENT] + ["shapes", "resnet"] + ["torch"] * bool(bench.torch)
+    finish = dict(zip(jobs, bench.pool.map(started, jobs)))
+    for network in RECURRENT:
+        result = finish["replay " + network]()
+        ratio(f"{network}, a step without replay / with", *result["ms"][::-1], unit="ms")
+        print(f"{network}, after 200 steps: losses differ by {result['losses']:.1e}, weights {result['weights']:.1e}")
+        print(f"{network}, scans not replayed: {list(filter(None, result['refusals']))}")
+    for name, totals in finish["shapes"]().items():
+        ratio(f"{name}, without replay / with", *totals[::-1], unit="ms")
+    ours = finish["resnet"]()
+    ratio("resnet, a step / PyTorch's", ours, finish["torch"]() if bench.torch else float("nan"), "ms")
+
+
+def starts(bench):
+    """With every C module in the cache. The baseline optimises at each start, as plain Theano does."""
+
+    def seconds(network):
+        def one(*options):
+            return bench.script("steps.py", "compile", network, *options, cache=network, flags=bench.on_device)
+
+        one()
+        for folder in glob.glob(os.path.join(bench.folder, network, "*", "optimised_graphs")):
+            shutil.rmtree(folder)
+        baseline = bench.pool.submit(one, "forgetting") if os.cpu_count() >= 8 else None
+        return one(), one(), baseline.result() if baseline else one("forgetting")
+
+    names, product = RECURRENT + ["resnet"], 1
+    for network, (first, second, baseline) in zip(names, bench.pool.map(seconds, names)):
+        ratio(f"{network}, first start / baseline", first, baseline)
+        ratio(f"{network}, baseline / second start", baseline, second)
+        product *= baseline / second
+    print(f"geometric mean for a second start: {product ** (1 / len(names)):.2f}", flush=True)
 
 
 def cold(bench):
@@ -247,14 +293,14 @@ def warm(bench):
 
 
 ANYWHERE = [imports, run, frames, walk, doctor, explain]
-ON_GPU = [start, nans, profile, convolutions, moves]
+ON_GPU = [start, nans, profile, convolutions, moves, steps, starts]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="")
     parser.add_argument("--width", type=int, default=4096, help="the width of the widest network")
-    parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch, to compare convolutions with")
+    parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch, to compare steps with")
     every = ANYWHERE + ON_GPU + [cold, warm, finding]
     parser.add_argument("names", nargs="*", help=", ".join(each.__name__ for each in every))
     arguments = parser.parse_args()

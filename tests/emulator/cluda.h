@@ -57,6 +57,7 @@ template <class T> T abs(T x) { return x < 0 ? -x : x; }
 template <class A, class B> auto max(A a, B b) { return a > b ? a : b; }
 template <class A, class B> auto min(A a, B b) { return a < b ? a : b; }
 #define fmax max
+#define fmaxf max
 #define atom_add_fg(at, value) (*(at) += (value))
 #define atomicMax(at, value) (*(at) = max(*(at), value))
 

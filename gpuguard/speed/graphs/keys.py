@@ -37,7 +37,14 @@ def key_of(fgraph: FunctionGraph, optimizer: Any, stacks: Stacks) -> str:
     # `get_vector_length` reads the value of a shared vector on the host.
     lengths = [len(each.container.data) for each in fgraph.inputs if _is_shared_vector(each)]
     graph = tables.table_of(fgraph.inputs, fgraph.outputs, stacks)
-    parts = [graph, [each in protected for each in fgraph.inputs], fgraph.update_mapping, lengths, optimizer, _process()]
+    parts = [
+        graph,
+        [each in protected for each in fgraph.inputs],
+        fgraph.update_mapping,
+        lengths,
+        optimizer,
+        _process(),
+    ]
     text = digest.of(parts)
     # A move notes its line in the graph, as text.
     return _hashed(text + repr(stacks.all if settings.current().move else None))

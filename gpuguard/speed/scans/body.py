@@ -181,7 +181,9 @@ class Body:
         in_place = getattr(op, "destroy_map", None) or ()
         states = arguments[op.seqs_arg_offset : op.shared_arg_offset]
         outputs = [each if at in in_place else each.copy() for at, each in enumerate(states)]
-        for length, shape, output in zip(arguments[op.nit_sot_arg_offset :], row_shapes, self.node.outputs[op.n_outs :]):
+        for length, shape, output in zip(
+            arguments[op.nit_sot_arg_offset :], row_shapes, self.node.outputs[op.n_outs :]
+        ):
             outputs.append(_empty()((int(length),) + shape, output.type.typecode, context=self.context))
         outputs += [each.copy() for each in arguments[op.shared_arg_offset : op.nit_sot_arg_offset]]
         arrays = arguments[1 : op.seqs_arg_offset] + outputs

@@ -23,6 +23,8 @@ _STEPS_BEFORE_RECORDING, _FIRST_CREDIT = 2 * _COST, 8 * _COST
 _SAVED_BY_A_REPLAY, _RISKED_OF_A_STEP = 0.5, 0.02
 _TRIALS, _MOST_KEYS, _ITEMS_TO_COMPARE = 3, 2000, 8192
 _TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
+_TOO_RARE = "its shapes have not come often enough for a recording to pay"
+_NO_FASTER = "its steps keep the GPU busy, so a replay was no faster"
 _one_recording = threading.Lock()
 
 
@@ -90,7 +92,7 @@ class Loop:
         shapes = self._shapes_of(arguments)
         shapes.steps += steps
         self._credit += steps * _RISKED_OF_A_STEP
-        self.refusal = shapes.refusal or "its shapes have not come often enough for a recording to pay"
+        self.refusal = shapes.refusal or (_NO_FASTER if shapes.steps < 0 else _TOO_RARE)
         is_due = shapes.steps >= _STEPS_BEFORE_RECORDING and self._credit >= _COST
         if shapes.refusal or not (shapes.replay or is_due) or not self._body.is_regular(arguments):
             return None
@@ -155,7 +157,7 @@ class Loop:
             shapes.trials_left = 0
             self._credit += steps * _SAVED_BY_A_REPLAY
         elif not shapes.trials_left:
-            shapes.replay, shapes.refusal = None, "its steps keep the GPU busy, so a replay was no faster"
+            shapes.replay, shapes.steps = None, -100 * (_COST + _TRIALS * steps)  # another job may have had the GPU
         return outputs
 
 

@@ -1,0 +1,127 @@
+"""Training steps with and without replayed scans, and compiles with and without remembered graphs.
+
+usage: steps.py replay NETWORK | shapes | resnet | torch | compile NETWORK [forgetting]
+
+Each prints a line once it has compiled, and waits for one before it times steps. run.py reads the JSON that follows.
+"""
+
+import json
+import statistics
+import sys
+import time
+
+import networks
+import numpy as np
+
+
+def started():
+    import gpuguard  # noqa: F401
+    import theano
+
+    return theano
+
+
+def with_and_without_replay(build):
+    """Compile a network twice, with equal weights of its own each time."""
+    theano = started()
+    from gpuguard.speed.scans.replays import replay_scans
+
+    replayed = theano.function(**build())
+    replay_scans.changes.undo()
+    ordinary = theano.function(**build())
+    replay_scans.apply()
+    return replayed, ordinary
+
+
+def wait_for_turn():
+    print("compiled", flush=True)
+    sys.stdin.readline()
+
+
+def timed(step, batch):
+    start = time.perf_counter()
+    loss = float(step(*batch))
+    if hasattr(step, "sync_shared"):
+        step.get_shared()[0].container.data.sync()
+    return loss, 1e3 * (time.perf_counter() - start)
+
+
+def in_turns(pair, batches):
+    """Return the losses and the milliseconds of each function. They take turns, and turns at going first."""
+    rows = [[timed(step, batch) for step in pair[::order]][::order] for batch, order in zip(batches, [1, -1] * 9999)]
+    return np.transpose(rows, (2, 1, 0))
+
+
+def replay(network):
+    pair = with_and_without_replay(lambda: networks.in_theano(network))
+    wait_for_turn()
+    losses, ms = in_turns(pair, [networks.BATCHES[network]() for _ in range(200)])
+    weights = [np.concatenate([each.get_value().ravel() for each in step.get_shared()]) for step in pair]
+    result = {"ms": np.median(ms, 1).tolist(), "losses": np.abs(losses[0] / losses[1] - 1).max()}
+    result["weights"] = float(np.linalg.norm(weights[0] - weights[1]) / np.linalg.norm(weights[1]))
+    result["refusals"] = [each.why_not_replayed() for each in pair[0].fn.thunks if hasattr(each, "why_not_replayed")]
+    return result
+
+
+def shapes():
+    """Whole runs, with their recording, on shapes that change or that do not suit a replay."""
+    theano, random = started(), np.random.RandomState(0)
+    T = theano.tensor
+
+    def plain(has_product):
+        sizes, weights = T.lvector(), theano.shared(random.randn(2048, 2048).astype("float32") / 50)
+        steps = T.alloc(weights[0, : sizes[2]], sizes[0], sizes[1], sizes[2])
+        square = weights[: sizes[2], : sizes[2]]
+        states, _ = theano.scan(lambda x, h: T.tanh(x + (h.dot(square) if has_product else h)), [steps], [steps[0]])
+        return {"inputs": [sizes], "outputs": states.sum()}
+
+    def text(rows, length):
+        return random.randint(100, size=(rows, length)), random.randint(100, size=rows * length)
+
+    lstm = with_and_without_replay(lambda: networks.in_theano("lstm"))
+    runs = {
+        "lstm, lengths from 10 to 100": (lstm, [text(64, random.randint(10, 101)) for _ in range(500)]),
+        "lstm, a new batch size each time": (lstm, [text(rows, 10) for rows in range(65, 265)]),
+    }
+    for name, has_product, sizes in [
+        ("each batch size left once it is recorded", True, [(20, 2 + each // 4, 64) for each in range(2000)]),
+        ("4 steps", True, [(4, 8, 64)] * 2000),
+        ("3 steps", True, [(3, 8, 64)] * 2000),
+        ("large products", True, [(20, 512, 2048)] * 200),
+        ("large element-wise steps", False, [(20, 4096, 2048)] * 200),
+    ]:
+        runs["plain, " + name] = with_and_without_replay(lambda it=has_product: plain(it)), [[each] for each in sizes]
+    for pair, batches in runs.values():  # the first call builds kernels
+        in_turns(pair, [text(2, 3)] if pair is lstm else [[(3,) + batches[0][0][1:]]])
+    wait_for_turn()
+    return {name: in_turns(*run)[1].sum(1).tolist() for name, run in runs.items()}
+
+
+def median_step(step):
+    batch = networks.BATCHES["resnet"]()
+    timed(step, batch)
+    wait_for_turn()
+    return statistics.median([timed(step, batch)[1] for _ in range(105)][5:])
+
+
+def resnet():
+    return median_step(started().function(**networks.in_theano("resnet")))
+
+
+def torch():
+    return median_step(networks.resnet_in_torch())
+
+
+def compile(network, forgetting=""):
+    theano = started()
+    from gpuguard.speed.graphs.cache import remember_graphs
+
+    if forgetting:
+        remember_graphs.changes.undo()
+    arguments, start = networks.in_theano(network), time.perf_counter()
+    theano.function(**arguments)
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
