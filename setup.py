@@ -21,6 +21,7 @@ setup(
     packages=find_packages(include=["gpuguard", "gpuguard.*"]),
     package_data={
         "gpuguard": ["py.typed", "compat/c/*", "cli/site/sitecustomize.py", "cli/env/*.pth", "../gpuguard-run.pth"],
+        "gpuguard.speed": ["c/*"],
         "gpuguard.speed.scans": ["c/*"],
     },
     py_modules=["pytest_gpuguard"],

@@ -25,7 +25,7 @@ _SUBSCRIBERS = [
     (THEANO_IMPORTED, None, "compat.old_imports"),
     (ON_CPU, None, "debug.shared_indices"),
     (GPU_OR_MOCK, "repairs", _GPU_REPAIRS + " speed.scans.shapes"),
-    (GPU_STARTED, "repairs", _GPU_REPAIRS + " speed.scans.replays"),
+    (GPU_STARTED, "repairs", _GPU_REPAIRS + " speed.launches speed.scans.replays"),
     (SETTINGS_CHANGED, "predict", "debug.prediction"),
     (COMPILING, "move", "speed.moves"),
     (COMPILED, "nans", "debug.nans"),

@@ -12,8 +12,9 @@
 #include <vector>
 
 typedef std::function<void()> Work;
-typedef std::vector<Work> Graph;
-struct Stream { Graph *capture; };
+struct Launch { Work work; std::vector<size_t> awaited; };  // a launch is known by its place, counted from 1
+typedef std::vector<Launch> Graph;
+struct Stream { Graph *capture; std::vector<size_t> last; };
 enum { OUT_OF_MEMORY = 2, UNSUPPORTED_IN_CAPTURE = 900 };
 extern "C" int submit(Stream *stream, Work work);
 
@@ -46,16 +47,35 @@ static size_t total() { return (size_t)atoi(getenv("EMULATOR_MIB") ? getenv("EMU
 extern "C" {
 int graph_launches, live_graphs;  // for the tests to read
 
-int submit(Stream *stream, Work work) { return stream && stream->capture ? stream->capture->push_back(work) : work(), 0; }
+int submit(Stream *stream, Work work) {
+  if (!stream || !stream->capture) return work(), 0;
+  stream->capture->push_back({work, stream->last});
+  return stream->last = {stream->capture->size()}, 0;
+}
+int cuStreamUpdateCaptureDependencies(Stream *stream, size_t *launches, size_t count) {
+  return stream->last.assign(launches, launches + count), 0;
+}
+int cuStreamGetCaptureInfo_v2(Stream *stream, int *, void *, void *, size_t **launches, size_t *count) {
+  return *launches = stream->last.data(), *count = stream->last.size(), 0;
+}
 int cuStreamCreate(Stream **stream) { return !(*stream = new Stream()); }
 int cuStreamSynchronize(Stream *stream) { return stream && stream->capture ? UNSUPPORTED_IN_CAPTURE : 0; }
-int cuStreamBeginCapture_v2(Stream *stream) { return stream->capture ? UNSUPPORTED_IN_CAPTURE : !(stream->capture = new Graph); }
+int cuStreamBeginCapture_v2(Stream *stream) {
+  return stream->capture ? UNSUPPORTED_IN_CAPTURE : (*stream = {new Graph}, 0);
+}
 int cuStreamEndCapture(Stream *stream, Graph **graph) { return *graph = stream->capture, stream->capture = NULL, !*graph; }
 int cuGraphInstantiateWithFlags(Graph **runnable, Graph *graph) { return live_graphs++, !(*runnable = new Graph(*graph)); }
 int cuGraphDestroy(Graph *graph) { return delete graph, 0; }
 int cuGraphExecDestroy(Graph *graph) { return live_graphs--, delete graph, 0; }
-int cuGraphLaunch(Graph *graph, Stream *stream) {
-  for (Work &each : *graph) submit(stream, each);
+// The latest launch that is ready runs first, so that a missing dependency gives a wrong result.
+int cuGraphLaunch(Graph *graph, Stream *) {
+  std::vector<bool> is_done(graph->size() + 1);
+  for (size_t place = graph->size(); place;) {
+    bool is_ready = !is_done[place];
+    for (size_t each : (*graph)[place - 1].awaited) is_ready = is_ready && is_done[each];
+    if (is_ready) (*graph)[place - 1].work(), is_done[place] = true, place = graph->size();
+    else place--;
+  }
   return graph_launches++, 0;
 }
 

@@ -7,17 +7,19 @@ typedef int KernelAlloc(void **kernel, void *context, unsigned count, const char
 struct Operations {
   void *starting[4];
   void *(*alloc)(void *context, size_t bytes, void *data, int flags);
-  void *counting[3];
+  void *retain, (*release)(void *buffer), *share;
   int (*move)(void *to, size_t to_offset, void *from, size_t from_offset, size_t bytes);
   int (*read)(void *to, void *from, size_t offset, size_t bytes);
   int (*write)(void *to, size_t offset, const void *from, size_t bytes);
-  void *memset;
+  int (*fill)(void *buffer, size_t offset, int byte);
   KernelAlloc *kernel_alloc;
   void (*kernel_retain)(void *kernel), (*kernel_release)(void *kernel);
   void *kernel_setarg;
   int (*kernel_call)(void *kernel, unsigned ndim, const size_t *blocks, const size_t *threads, size_t shared, void **);
   int (*sync)(void *buffer);
-  void *rest[3];
+  void *transfer;
+  int (*property)(void *context, void *buffer, void *kernel, int which, void *value);
+  void *error;
   const Operations *original;  // ours alone
 };
 

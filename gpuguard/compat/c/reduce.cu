@@ -38,8 +38,17 @@ KERNEL void reduce(GLOBAL_MEM const char *x, ga_size x_offset, GLOBAL_MEM char *
     if (result < results) {
       GLOBAL_MEM const char *items = x + x_offset + locate(result, kept, sizeof kept / 16);
       total = $identity;
-      for (ga_size i = (ga_size)GID_1 * lanes + lane; i < count; i += (ga_size)GDIM_1 * lanes)
-        total = combine(total, load(items + locate(i, reduced, sizeof reduced / 16), reads_totals));
+      const ga_size stride = (ga_size)GDIM_1 * lanes;
+      ga_size i = (ga_size)GID_1 * lanes + lane;
+      for (; i + 3 * stride < count; i += 4 * stride) {  // four reads are under way at once
+        ga_ssize at[4];
+        $total four[4];
+        for (int j = 0; j < 4; j++) at[j] = locate(i + j * stride, reduced, sizeof reduced / 16);
+        if (reads_totals) for (int j = 0; j < 4; j++) four[j] = load(items + at[j], 1);
+        else for (int j = 0; j < 4; j++) four[j] = load(items + at[j], 0);
+        for (int j = 0; j < 4; j++) total = combine(total, four[j]);
+      }
+      for (; i < count; i += stride) total = combine(total, load(items + locate(i, reduced, sizeof reduced / 16), reads_totals));
     }
     for (ga_uint others = lanes / 2; others; others /= 2) {
       totals[thread] = total;

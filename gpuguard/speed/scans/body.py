@@ -3,7 +3,7 @@
 import functools
 import sys
 from timeit import default_timer
-from typing import Any, Callable, List, Tuple
+from typing import Any, Callable, Dict, FrozenSet, Iterable, List, Tuple
 
 import numpy
 
@@ -20,6 +20,7 @@ _SAFE_ON_GPU = """GpuElemwise GpuCAReduceCuda GpuDot22 GpuGemm GpuGemv GpuGer Gp
 # These depend on their inputs alone. No data reaches the host, so their results are the same at every step.
 _SAFE_ON_HOST = """Elemwise DimShuffle MakeVector ScalarFromTensor TensorFromScalar Subtensor IncSubtensor Join Reshape
     Alloc ARange Rebroadcast ViewOp DeepCopyOp Assert Shape Shape_i Sum Prod All Any CAReduce""".split()
+_IN_A_LIBRARY = ("GpuDot22", "GpuGemm", "GpuGemv", "GpuGer", "GpuDnn")
 _MOST_HOST_BYTES = 1 << 15
 
 
@@ -141,8 +142,7 @@ class Body:
             fixed = [inputs[at - len(arguments)][0] for at in self._on_gpu]
             recording.add_phase(ONCE, fixed, [0] * len(fixed))
             recording.add_phase(GATHER, [cell[0] for cell in inputs[: len(self._reads)]], _rows_of(self._reads))
-            for node, thunk in zip(machine.nodes, machine.thunks):
-                self._record_node(node, thunk, recording)
+            self._record_nodes(recording)
             recording.add_phase(SCATTER, [cell[0] for cell in outputs], _rows_of(self._writes))
             shapes.update((place - op.n_seqs, cell[0].shape) for (place, _), cell in zip(self._writes, outputs))
 
@@ -163,10 +163,37 @@ class Body:
         order = "F" if x.flags.f_contiguous and not x.flags.c_contiguous else "C"  # so cuBLAS rounds as it did
         return recording.capture(functools.partial(_empty(), x.shape, x.typecode, order, self.context))
 
+    def _record_nodes(self, recording: Recording) -> None:
+        """Let each node wait only for those that it must, so that the GPU runs the others side by side."""
+        machine, orderings = self.op.fn.fn, self.op.fn.maker.fgraph.orderings()  # of the ops that work in place
+        start = frozenset(recording.last_launches())
+        # For each node, its last launches; and for each launch, all those that end before it.
+        ends: Dict[Any, FrozenSet[int]] = {}
+        earlier: Dict[int, FrozenSet[int]] = dict.fromkeys(start, frozenset())
+
+        def follow(nodes: Iterable[Any]) -> FrozenSet[int]:
+            awaited = start.union(*[ends.get(each, ()) for each in nodes])
+            implied = frozenset().union(*[earlier[each] for each in awaited])
+            if not __import__("os").environ.get("LINEAR"):
+                recording.follow(awaited - implied)
+            return awaited | implied
+
+        last_library_call = None  # they share a workspace
+        for node, thunk in zip(machine.nodes, machine.thunks):
+            if not any(walk.is_gpu_type(each.type) for each in node.outputs):
+                thunk()
+                continue
+            awaited = [each.owner for each in node.inputs] + list(orderings.get(node, ()))
+            if walk.kind_of(node.op).startswith(_IN_A_LIBRARY):
+                awaited, last_library_call = awaited + [last_library_call], node
+            before = follow(awaited)
+            self._record_node(node, thunk, recording)
+            ends[node] = frozenset(recording.last_launches())
+            earlier.update(dict.fromkeys(ends[node] - before, before))
+        follow(machine.nodes)
+
     def _record_node(self, node: Apply, thunk: Any, recording: Recording) -> None:
-        if not _is_on_gpu(node):
-            thunk()
-        elif walk.kind_of(node.op) == "GpuFromHost":
+        if walk.kind_of(node.op) == "GpuFromHost":
             value = sys.modules["pygpu.gpuarray"].array(_small(thunk.inputs[0][0]), order="C", context=self.context)
             recording.constants.append(value)
             thunk.outputs[0][0] = recording.capture(value.copy)  # the next op may work in place

@@ -3,22 +3,24 @@
 import ctypes
 import os
 import sys
-from typing import Any, Callable, Dict, List, Tuple
+from typing import Any, Callable, Dict, Iterable, List, Tuple
 
-from ...compat import arrays, editing
+from ...compat import editing
 from ...graph import walk
 from ...support import GpuArray
 from ...support.portable import native, utf8
+from .. import launches
 
 ONCE, GATHER, SCATTER = range(3)  # when a buffer is copied: before the first step, before each, or after each
 _DONE, _FORGOTTEN, _MISFIT = range(3)
-_KNOWN_ABI = 3, 0  # libgpuarray 0.7
 _ADDRESS, _OBJECT, _NUMBER, _TEXT = ctypes.c_void_p, ctypes.py_object, ctypes.c_long, ctypes.c_char_p
 # By function: its result, and the arguments that follow the context.
 _SIGNATURES = {
     "attach": (_TEXT, [_TEXT]),
     "begin": (_NUMBER, []),
     "capture": (_OBJECT, [_OBJECT, _ADDRESS, _ADDRESS]),
+    "follow": (None, [_OBJECT]),
+    "last_launches": (_OBJECT, []),
     "add_phase": (None, [ctypes.c_int, _OBJECT, _OBJECT]),
     "end": (_TEXT, []),
     "forget": (None, [_NUMBER]),
@@ -46,7 +48,7 @@ def refusal_of(context: Any) -> str:
 
 
 def _attach(context: Any) -> Any:
-    if sys.modules["pygpu.gpuarray"].abi_version() != _KNOWN_ABI or not arrays.widen_offsets.changes:
+    if not launches.can_hook():
         raise Refused("this build of libgpuarray has an unknown layout")
     slots, kernels, code = [editing.own_file(each, __file__) for each in ("slots.h", "transfer.cu", "recorder.cc")]
     kind = sys.modules["theano.gpuarray"].GpuArrayType("float32", ())
@@ -89,6 +91,14 @@ class Recording:
             return self._library.capture(self._context.ptr, function, cudnn, cudnn and self._context.cudnn_handle)
         except RuntimeError as fault:
             raise Refused(str(fault))
+
+    def follow(self, launches: Iterable[int]) -> None:
+        """Make the next launch wait for these alone."""
+        self._library.follow(self._context.ptr, sorted(launches))
+
+    def last_launches(self) -> List[int]:
+        """Return those that the next launch would wait for."""
+        return self._library.last_launches(self._context.ptr)
 
     def add_phase(self, phase: int, buffers: List[GpuArray], first_rows: List[int]) -> None:
         self._library.add_phase(self._context.ptr, phase, buffers, first_rows)

@@ -160,14 +160,23 @@ static void *alloc(void *context, size_t bytes, void *data, int flags) {
   return theirs.alloc(context, bytes, data, flags);
 }
 
-static int move(void *to, size_t to_offset, void *from, size_t from_offset, size_t bytes) {
-  if (!capturing || !bytes) return theirs.move(to, to_offset, from, from_offset, bytes);
-  char *target = address(to, to_offset), *source = address(from, from_offset);
+static int copy(char *target, const char *source, size_t bytes) {
   const size_t all = 16 | bytes | (size_t)target | (size_t)source;
   unsigned word_bytes = all & -all;
   size_t words = bytes / word_bytes, blocks = blocks_for(bytes), threads = THREADS;
   void *arguments[] = {&target, &source, &words, &word_bytes};
   return GpuKernel_call(&capturing->copy, 1, &blocks, &threads, 0, arguments);
+}
+
+static int move(void *to, size_t to_offset, void *from, size_t from_offset, size_t bytes) {
+  if (!capturing || !bytes) return theirs.move(to, to_offset, from, from_offset, bytes);
+  return copy(address(to, to_offset), address(from, from_offset), bytes);
+}
+
+static int fill(void *buffer, size_t offset, int byte) {
+  size_t bytes = 0;
+  if (capturing && !byte) gpudata_property((gpudata *)buffer, GA_BUFFER_PROP_SIZE, &bytes);
+  return bytes > offset ? copy(address(buffer, offset), NULL, bytes - offset) : theirs.fill(buffer, offset, byte);
 }
 
 // In a capture, the driver would give stale data and no error.
@@ -225,7 +234,7 @@ EXPORTED const char *attach(Context *context, const char *source) {
   Operations &ours = *context->operations;  // the copy that wide_offsets.cc made
   if (ours.alloc != alloc) {
     theirs = ours;
-    ours.alloc = alloc, ours.move = move, ours.read = read_buffer, ours.write = write_buffer;
+    ours.alloc = alloc, ours.move = move, ours.fill = fill, ours.read = read_buffer, ours.write = write_buffer;
     ours.sync = sync_buffer, ours.kernel_call = kernel_call;
   }
   return NULL;
@@ -267,6 +276,29 @@ EXPORTED PyObject *capture(Context *context, PyObject *function, void *cudnn, vo
   if (!recorder.fault) return result;
   Py_XDECREF(result);
   return PyErr_Format(PyExc_RuntimeError, "%s", recorder.fault);
+}
+
+EXPORTED void follow(Context *context, PyObject *launches) {
+  Recorder &recorder = recorders[context];
+  std::vector<void *> nodes;
+  for (ssize_t i = 0; i < PyList_GET_SIZE(launches); i++) nodes.push_back(PyLong_AsVoidPtr(PyList_GET_ITEM(launches, i)));
+  const unsigned REPLACE = 1;
+  Current current(context);
+  if (CUDA(cuStreamUpdateCaptureDependencies, recorder.stream, nodes.data(), nodes.size(), REPLACE))
+    recorder.refuse("the driver's capture fails");
+}
+
+EXPORTED PyObject *last_launches(Context *context) {
+  Recorder &recorder = recorders[context];
+  void **nodes = NULL, *unwanted = NULL;
+  size_t count = 0;
+  int status = 0;
+  Current current(context);
+  if (CUDA(cuStreamGetCaptureInfo_v2, recorder.stream, &status, unwanted, unwanted, &nodes, &count))
+    recorder.refuse("the driver's capture fails"), count = 0;
+  PyObject *launches = PyList_New(count);
+  for (size_t i = 0; launches && i < count; i++) PyList_SET_ITEM(launches, i, PyLong_FromVoidPtr(nodes[i]));
+  return launches;
 }
 
 // Adds a phase's buffers to the recording, each with the row that it takes at step 0.

@@ -33,8 +33,9 @@ KERNEL void transfer(Table *table, int first_slot, int phase, Blocks blocks) {
   if (!GID_0 && !LID_0 && phase == SCATTER) table->gathered_step = step + 1;
 }
 
-// A graph of kernels alone runs sooner than one with the driver's copies among them.
+// A graph of kernels alone runs sooner than one with the driver's copies among them. With no source it writes zeros.
 KERNEL void copy(char *to, const char *from, ga_size words, unsigned word_bytes) {
+  const uint4 zeros = {0, 0, 0, 0};
   for (ga_size word = GID_0 * THREADS + LID_0; word < words; word += GDIM_0 * THREADS)
-    copy_word(to + word * word_bytes, from + word * word_bytes, word_bytes);
+    copy_word(to + word * word_bytes, from ? from + word * word_bytes : (const char *)&zeros, word_bytes);
 }
