@@ -15,7 +15,7 @@ import numpy as np
 
 
 def started():
-    import gpuguard  # noqa: F401
+    import gpuguard  # noqa: F401, I001
     import theano
 
     return theano
@@ -24,7 +24,7 @@ def started():
 def with_and_without_replay(build):
     """Compile a network twice, with equal weights of its own each time."""
     theano = started()
-    from gpuguard.speed.scans.replays import replay_scans
+    from gpuguard.speed.launches import replay_scans
 
     replayed = theano.function(**build())
     replay_scans.changes.undo()
@@ -114,7 +114,7 @@ def torch():
 
 def compile(network, forgetting=""):
     theano = started()
-    from gpuguard.speed.graphs.cache import remember_graphs
+    from gpuguard.speed.building import remember_graphs
 
     if forgetting:
         remember_graphs.changes.undo()

@@ -18,14 +18,15 @@ JUDGED, COMPILED, SETTINGS_CHANGED = "a function is judged", "a function is comp
 
 # Where two patches enclose one op's C code, the later one goes outside.
 _GPU_REPAIRS = "compat.arrays compat.indexing compat.reductions compat.products compat.cudnn compat.layers"
+_GPU_REPAIRS += " speed.launches"
 # The event, the setting that must be on, and the modules.
 _SUBSCRIBERS = [
     (BEFORE_THEANO, "repairs", "compat.stack"),
-    (THEANO_IMPORTED, "repairs", "compat.stack speed.building speed.graphs.cache"),
+    (THEANO_IMPORTED, "repairs", "compat.stack speed.building"),
     (THEANO_IMPORTED, None, "compat.old_imports"),
     (ON_CPU, None, "debug.shared_indices"),
-    (GPU_OR_MOCK, "repairs", _GPU_REPAIRS + " speed.scans.shapes"),
-    (GPU_STARTED, "repairs", _GPU_REPAIRS + " speed.launches speed.scans.replays"),
+    (GPU_OR_MOCK, "repairs", _GPU_REPAIRS),
+    (GPU_STARTED, "repairs", _GPU_REPAIRS),
     (SETTINGS_CHANGED, "predict", "debug.prediction"),
     (COMPILING, "move", "speed.moves"),
     (COMPILED, "nans", "debug.nans"),

@@ -74,6 +74,7 @@ RULES = OrderedDict((name, Rule(raises, meaning)) for name, raises, meaning in [
     ("unchecked", _OTHER, "gpuguard could not make a check. It says nothing either way."),
     ("nothing-checked", _OTHER, "`gpuguard run` ended without having checked any function."),
     ("small-graph", _OTHER, "The work of one call is too small to gain from a GPU."),
+    ("scan-replay", _OTHER, "In a profile: whether a scan is replayed as a CUDA graph, and if not, why."),
     ("backend-switched", _BACKEND, "The device's name asks for a backend that cannot work here; the other was taken."),
     ("repair", _BACKEND, "gpuguard repaired something, in this process only."),
     ("moved", _OTHER, "`move=True` rewrote an op for the GPU, or sent the program down its branch for a GPU."),

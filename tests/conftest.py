@@ -36,6 +36,7 @@ AVAILABLE = {
 }
 # These are for Theano 1.0, and an older one cannot import them: they index by masks, and use `theano.sparse`.
 collect_ignore = [] if SERIES == (1, 0) else ["speed/test_moved_values.py", "graph/test_names.py"]
+collect_ignore += [] if SERIES == (1, 0) else ["speed/test_remembering.py"]
 collect_ignore += [] if imports.location("rattler") else ["cli/env"]
 
 

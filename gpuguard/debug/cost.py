@@ -9,7 +9,7 @@ import numpy
 
 from .. import devices, enforcement, settings
 from ..findings import NOTE, Finding, Report
-from ..graph import verdicts
+from ..graph import source_lines, verdicts, walk
 from ..graph.placement import COPY, GPU
 from ..graph.verdicts import Judgement
 from ..graph.walk import Node
@@ -50,7 +50,23 @@ def profile_report(function: Function, args: Tuple[Any, ...], kwargs: Dict[str, 
     finally:
         for cell, value in zip(cells, originals):
             cell[0] = value
-    return _report(judgement, seconds, sizes, largest, wall)
+    report = _report(judgement, seconds, sizes, largest, wall)
+    report.findings += _replays(function)
+    return report
+
+
+def _replays(function: Function) -> List[Finding]:
+    """Say of each scan, and of those inside it, whether its last call was replayed."""
+    thunks = dict(zip(getattr(function.fn, "nodes", ()), getattr(function.fn, "thunks", ())))
+    notes = []
+    for node in walk.toposorted(function.maker.fgraph.outputs):
+        if walk.is_loop(node.op):
+            ask = getattr(thunks.get(node), "why_not_replayed", lambda: "it takes Theano 1.0, and the repairs")
+            what = "the gradient of this scan" if "grad_of_" in node.op.name else "this scan"
+            message = f"{what} is not replayed" if ask() else f"{what} is replayed as a CUDA graph"
+            notes.append(Finding("scan-replay", NOTE, message, ask(), op="Scan", at=source_lines.of_node(node)))
+        notes += _replays(node.op.fn) if walk.inner_function(node.op) else []
+    return notes
 
 
 def _by_node(function: Function, call: Any, calls: int) -> Tuple[PerNode, PerNode, int]:

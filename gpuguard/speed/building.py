@@ -1,4 +1,4 @@
-"""Spend less time in g++: build a function's missing C modules on every core, and build fewer of them.
+"""Spend less time compiling: build a function's missing C modules on every core, and do no work twice.
 
 "Compiling" in docs/design.rst has the method.
 """
@@ -20,6 +20,7 @@ from ..support.portable import read_text, utf8, which
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 
 _BYTES_FOR_A_COMPILER = 400 << 20
+_FEWEST_NODES = 10  # of a graph that is remembered; a smaller one is optimised about as soon as it is looked up
 _LINK_NODE_BY_NODE = ("VM_Linker", "OpWiseCLinker")
 # These ops only move or cast values, or read a shape, so NumPy's result is the same as C's.
 _EXACT_OPS = """Alloc DimShuffle Join MakeVector Rebroadcast Reshape ScalarFromTensor Shape Shape_i Subtensor Cast
@@ -190,6 +191,20 @@ def _output(command: List[str]) -> str:
 def _in_folder(command: List[str], folder: str) -> Tuple[str, ...]:
     """Point the command at another folder. With an empty one it names the job, as the output's name is a hash."""
     return tuple(word.replace(os.path.dirname(_output(command)), folder) for word in command)
+
+
+@patch("theano.gof:SeqOptimizer", THEANO_IMPORTED, SLOWNESS, since="1.0")
+def remember_graphs(changes: Changes, optimizer_class: Any) -> None:
+    """An optimised graph is kept in the compile cache. Theano optimises it again at each start."""
+    changes.wrap(optimizer_class, "__call__", _optimise)
+
+
+def _optimise(optimise: Callable[..., Any], optimizer: Any, fgraph: FunctionGraph) -> Any:
+    if len(fgraph.apply_nodes) < _FEWEST_NODES and not any(walk.is_loop(node.op) for node in fgraph.apply_nodes):
+        return optimise(optimizer, fgraph)
+    from .graphs.cache import optimised
+
+    return optimised(optimise, optimizer, fgraph)
 
 
 @patch("theano:Op", THEANO_IMPORTED, SLOWNESS, since="1.0")

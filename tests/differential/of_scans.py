@@ -34,6 +34,14 @@ def gated(steps, first, weights):
     return theano.scan(step, [steps], [first, first, None])[0]
 
 
+def sliced_by_a_shape(steps, first, weights):
+    def step(x, h):
+        both, width = T.concatenate([x, h.dot(weights)], 1), weights.shape[1]
+        return T.tanh(both[:, :width] - both[:, width : 2 * width])
+
+    return theano.scan(step, [steps], [first])[0]
+
+
 def attending(steps, first, weights, words):
     def step(x, h):
         scores = T.tanh(words + h.dot(weights)).dot(weights).mean(2)
@@ -68,6 +76,7 @@ CASES = [
     scan("taps", [STEPS, Array("3bn")], with_taps),
     scan("last of taps", [STEPS, Array("3bn")], lambda *operands: with_taps(*operands)[-2:], gradient=False),
     scan("gates", [STEPS, STATE, WEIGHTS], gated),
+    scan("sliced by a shape", [STEPS, STATE, WEIGHTS], sliced_by_a_shape),
     scan("attention", [STEPS, STATE, WEIGHTS, Array("sbn")], attending),
     scan("vectors", [Array("tn"), Array("n"), WEIGHTS], recurrence),
     scan("scalars", [Array("t"), Array("")], lambda x, first: theano.scan(lambda x, h: T.tanh(x + h), [x], [first])[0]),

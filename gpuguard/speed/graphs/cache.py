@@ -12,9 +12,8 @@ from typing import Any, Callable, Dict, Iterator, List
 from ... import settings
 from ...graph import walk
 from ...support import FunctionGraph, patches
-from ...support.patches import SLOWNESS, THEANO_IMPORTED, Changes, patch
 from ...support.portable import PY2
-from . import tables
+from . import keys, tables
 from .tables import Stacks, Unvouched
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
@@ -22,23 +21,14 @@ __tracebackhide__ = True  # pytest shows the user's frames, not these
 pickle: Any = __import__("cPickle" if PY2 else "pickle")
 
 FOLDER = "optimised_graphs"  # in Theano's `compiledir`
-_MOST_BYTES, _MOST_ENTRIES = 256 << 20, 2000
-_FEWEST_NODES = 10  # a smaller graph is optimised as soon as it is looked up
+_MOST_BYTES, _MOST_ENTRIES, _LARGEST_ENTRY = 256 << 20, 2000, 64 << 20
 _FEATURES_OF_A_NEW_GRAPH = ["PreserveVariableAttributes", "ReplaceValidate", "Supervisor"]
 _log = logging.getLogger("gpuguard")
 
 
-@patch("theano.gof:SeqOptimizer", THEANO_IMPORTED, SLOWNESS, since="1.0")
-def remember_graphs(changes: Changes, optimizer_class: Any) -> None:
-    """An optimised graph is kept in the compile cache. Theano optimises it again at each start."""
-    changes.wrap(optimizer_class, "__call__", _optimise)
-
-
-def _optimise(optimise: Callable[..., Any], optimizer: Any, fgraph: FunctionGraph) -> Any:
+def optimised(optimise: Callable[..., Any], optimizer: Any, fgraph: FunctionGraph) -> Any:
     if not _is_ordinary_compile(fgraph):
         return optimise(optimizer, fgraph)
-    from . import keys
-
     stacks, path, graph = Stacks(), "", None
     with _attempt("look up"):
         key = keys.key_of(fgraph, optimizer, stacks)
@@ -58,13 +48,11 @@ def _optimise(optimise: Callable[..., Any], optimizer: Any, fgraph: FunctionGrap
 def _is_ordinary_compile(fgraph: FunctionGraph) -> bool:
     """Recognise the graph of `theano.function`, unless someone wants to see the optimiser at work."""
     config = sys.modules["theano"].config
-    if sorted(type(each).__name__ for each in fgraph._features) != _FEATURES_OF_A_NEW_GRAPH:
+    if sorted(each.__class__.__name__ for each in fgraph._features) != _FEATURES_OF_A_NEW_GRAPH:
         return False
     if fgraph.profile or config.optimizer_verbose or config.compute_test_value_opt != "off":
         return False
-    if patches.is_own_compile() or settings.predicts_anywhere() or _has_fallen_back():
-        return False
-    return len(fgraph.apply_nodes) >= _FEWEST_NODES or any(walk.is_loop(node.op) for node in fgraph.apply_nodes)
+    return not (patches.is_own_compile() or settings.predicts_anywhere() or _has_fallen_back())
 
 
 def _has_fallen_back() -> bool:
@@ -87,8 +75,14 @@ def _attempt(what: str) -> Iterator[None]:
 def _complaints() -> Iterator[List[Any]]:
     """Collect what the optimiser logs. A pass that failed may work the next time, or should be heard again."""
     records: List[Any] = []
+
+    def collect(record: logging.LogRecord) -> None:
+        # This error only says that a rewrite did not fit the graph, which is so at every start.
+        if not isinstance(sys.exc_info()[1], sys.modules["theano"].gof.InconsistencyError):
+            records.append(record)
+
     handler: Any = logging.Handler(logging.WARNING)
-    handler.emit = records.append
+    handler.emit = collect
     logging.getLogger("theano").addHandler(handler)
     try:
         yield records
@@ -115,7 +109,7 @@ def _store(path: str, fgraph: FunctionGraph, stacks: Stacks) -> None:
     pickler = pickle.Pickler(stream, pickle.HIGHEST_PROTOCOL)
     pickler.persistent_id = stand_in
     pickler.dump((os.path.basename(path), tables.table_of(fgraph.inputs, fgraph.outputs, stacks), extras))
-    if stream.tell() > _MOST_BYTES // 4:
+    if stream.tell() > _LARGEST_ENTRY:
         raise Unvouched("it is too large")
     _write(path, zlib.compress(stream.getvalue(), 1))
 

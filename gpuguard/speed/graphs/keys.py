@@ -21,8 +21,8 @@ _PLAIN = {type(None), bool, int, type(1 << 64), float, complex, bytes, type(Elli
 _VOUCHED = {"theano", "gpuguard", "numpy", "builtins", "__builtin__", "six", "collections", "_abcoll"}
 # Counters, caches of other fields, and hashes, which differ from process to process.
 _IGNORED = set(
-    """_optimizer_idx applied_true node_created process_count time_opts track_map warned _hash _hash_inner_graph gpu_hash
-    _c_code nodenames _n_scalar_op_calls __doc__""".split()
+    """_optimizer_idx applied_true node_created process_count time_opts track_map warned _hash _hash_inner_graph
+    gpu_hash _c_code nodenames _n_scalar_op_calls __doc__""".split()
 )
 _SINGLE_PASSES = ("FromFunctionLocalOptimizer", "PatternSub")  # there are hundreds, and they seldom change
 _passes: Dict[Any, Any] = {}  # each -> the fields that it had, and its text
@@ -112,11 +112,11 @@ class Digest:
         return self._known[id(x)][0]
 
     def _contents(self, x: Any) -> Any:
-        kind = type(x)
+        kind = getattr(x, "__class__", type(x))  # Python 2 has old-style classes
         if isinstance(x, types.FunctionType):
             cells = [cell.cell_contents for cell in x.__closure__ or ()]
             return _home_of(x), x.__code__.co_name, x.__code__.co_firstlineno, x.__defaults__, cells
-        if isinstance(x, type):
+        if hasattr(x, "__bases__"):
             return _vouched_class(x), [each for each in x.__bases__ if each is not object]
         if isinstance(x, (numpy.ndarray, numpy.generic)) or kind.__name__ == "GpuArray":
             return kind.__name__, self._array(x)

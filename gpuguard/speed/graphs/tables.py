@@ -53,7 +53,8 @@ def table_of(inputs: List[Tensor], outputs: List[Tensor], stacks: Stacks) -> Tab
     variables, given, rows = numbered(inputs, outputs), set(inputs), []
     numbers = {each: number for number, each in enumerate(variables)}
     for each in variables:
-        node, source = each.owner, None
+        node = each.owner
+        source: Any = None
         if each in given:
             pass
         elif isinstance(each, sys.modules["theano"].Constant):
@@ -73,7 +74,7 @@ def _tags_of(thing: Any) -> Dict[str, Any]:
 
 def variables_of(rows: List[Any], stacks: Stacks, inputs: Any = ()) -> List[Tensor]:
     """Make the variables of a table's rows. The first are these inputs, if any are given."""
-    variables = []
+    variables: List[Tensor] = []
     for kind, tensor_type, name, tags, traces, source in rows:
         if len(variables) < len(inputs):
             variable = inputs[len(variables)]

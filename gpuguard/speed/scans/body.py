@@ -10,7 +10,7 @@ import numpy
 from ...graph import walk
 from ...support import Apply, GpuArray, Op
 from ...support.patches import Changes
-from .recorder import GATHER, ONCE, SCATTER, Recording, Refused
+from .recorder import GATHER, ONCE, SCATTER, WORKSPACES, Recording, Refused
 
 # These launch only through libgpuarray, cuBLAS or cuDNN, never wait, and give shapes that follow from their inputs'.
 _SAFE_ON_GPU = """GpuElemwise GpuCAReduceCuda GpuDot22 GpuGemm GpuGemv GpuGer GpuGemmBatch GpuDimShuffle GpuSubtensor
@@ -20,7 +20,7 @@ _SAFE_ON_GPU = """GpuElemwise GpuCAReduceCuda GpuDot22 GpuGemm GpuGemv GpuGer Gp
 # These depend on their inputs alone. No data reaches the host, so their results are the same at every step.
 _SAFE_ON_HOST = """Elemwise DimShuffle MakeVector ScalarFromTensor TensorFromScalar Subtensor IncSubtensor Join Reshape
     Alloc ARange Rebroadcast ViewOp DeepCopyOp Assert Shape Shape_i Sum Prod All Any CAReduce""".split()
-_IN_A_LIBRARY = ("GpuDot22", "GpuGemm", "GpuGemv", "GpuGer", "GpuDnn")
+_PRODUCTS = ("GpuDot22", "GpuGemm", "GpuGemv", "GpuGer", "GpuGemmBatch")
 _MOST_HOST_BYTES = 1 << 15
 
 
@@ -37,7 +37,8 @@ def refusal_of(node: Apply) -> str:
         return "a sequence or a state of it is on the host"
     if len({each.type.context for each in fgraph.variables if walk.is_gpu_type(each.type)}) > 1:
         return "it uses several GPUs"
-    if not all(walk.is_gpu_type(each.type) or isinstance(each.type, theano.tensor.TensorType) for each in node.inputs):
+    on_host = theano.tensor.TensorType, theano.scalar.Scalar
+    if not all(walk.is_gpu_type(each.type) or isinstance(each.type, on_host) for each in node.inputs):
         return "one of its inputs is no array"
     for inner, thunk in zip(machine.nodes, machine.thunks):
         kind = walk.kind_of(inner.op)
@@ -48,7 +49,7 @@ def refusal_of(node: Apply) -> str:
         if _is_on_gpu(inner):
             is_safe = kind in _SAFE_ON_GPU and hasattr(thunk, "cthunk")
         else:
-            is_safe = kind in _SAFE_ON_HOST or (kind and isinstance(inner.op, theano.scalar.ScalarOp))
+            is_safe = kind in _SAFE_ON_HOST or (kind != "" and isinstance(inner.op, theano.scalar.ScalarOp))
         if not is_safe:
             return f"its body has {type(inner.op).__name__}, which is not known to be safe to record"
     return ""
@@ -134,11 +135,11 @@ class Body:
         rows = [arguments[place + 1][0] for place, _ in self._reads[: len(self._reads) - op.n_shared_outs]]
         examples = rows + arguments[op.shared_arg_offset : op.nit_sot_arg_offset] + arguments[self._first_fixed :]
         inputs, outputs = [[machine.storage_map[each] for each in both] for both in (fgraph.inputs, fgraph.outputs)]
-        shapes = {}
+        shapes: Dict[int, Any] = {}
 
         def record_step(recording: Recording) -> None:
             for cell, x in zip(inputs, examples):
-                cell[0] = _small(x) if isinstance(x, numpy.ndarray) else self._buffer_like(x, recording)
+                cell[0] = self._buffer_like(x, recording) if hasattr(x, "context") else _small(x)
             fixed = [inputs[at - len(arguments)][0] for at in self._on_gpu]
             recording.add_phase(ONCE, fixed, [0] * len(fixed))
             recording.add_phase(GATHER, [cell[0] for cell in inputs[: len(self._reads)]], _rows_of(self._reads))
@@ -178,28 +179,29 @@ class Body:
                 recording.follow(awaited - implied)
             return awaited | implied
 
-        last_library_call = None  # they share a workspace
+        products: List[Apply] = []  # they take cuBLAS's workspaces in turn
         for node, thunk in zip(machine.nodes, machine.thunks):
             if not any(walk.is_gpu_type(each.type) for each in node.outputs):
                 thunk()
                 continue
             awaited = [each.owner for each in node.inputs] + list(orderings.get(node, ()))
-            if walk.kind_of(node.op).startswith(_IN_A_LIBRARY):
-                awaited, last_library_call = awaited + [last_library_call], node
+            if walk.kind_of(node.op) in _PRODUCTS:
+                awaited += products[-WORKSPACES : 1 - WORKSPACES]
+                products.append(node)
             before = follow(awaited)
-            self._record_node(node, thunk, recording)
+            self._record_node(node, thunk, recording, len(products) % WORKSPACES)
             ends[node] = frozenset(recording.last_launches())
             earlier.update(dict.fromkeys(ends[node] - before, before))
         follow(machine.nodes)
 
-    def _record_node(self, node: Apply, thunk: Any, recording: Recording) -> None:
+    def _record_node(self, node: Apply, thunk: Any, recording: Recording, workspace: int) -> None:
         if walk.kind_of(node.op) == "GpuFromHost":
             value = sys.modules["pygpu.gpuarray"].array(_small(thunk.inputs[0][0]), order="C", context=self.context)
             recording.constants.append(value)
             thunk.outputs[0][0] = recording.capture(value.copy)  # the next op may work in place
         else:
             run = functools.partial(sys.modules["theano.gof.cutils"].run_cthunk, thunk.cthunk)
-            if recording.capture(run, uses_cudnn=walk.kind_of(node.op).startswith("GpuDnn")):
+            if recording.capture(run, workspace, uses_cudnn=walk.kind_of(node.op).startswith("GpuDnn")):
                 raise Refused(f"{type(node.op).__name__} fails while it is recorded")
 
     def replay(self, recording: Recording, row_shapes: List[Any], arguments: List[Any]) -> List[GpuArray]:

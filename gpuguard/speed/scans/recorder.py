@@ -12,13 +12,14 @@ from ...support.portable import native, utf8
 from .. import launches
 
 ONCE, GATHER, SCATTER = range(3)  # when a buffer is copied: before the first step, before each, or after each
+WORKSPACES = 4  # of cuBLAS
 _DONE, _FORGOTTEN, _MISFIT = range(3)
 _ADDRESS, _OBJECT, _NUMBER, _TEXT = ctypes.c_void_p, ctypes.py_object, ctypes.c_long, ctypes.c_char_p
 # By function: its result, and the arguments that follow the context.
-_SIGNATURES = {
+_SIGNATURES: Dict[str, Tuple[Any, List[Any]]] = {
     "attach": (_TEXT, [_TEXT]),
     "begin": (_NUMBER, []),
-    "capture": (_OBJECT, [_OBJECT, _ADDRESS, _ADDRESS]),
+    "capture": (_OBJECT, [_OBJECT, ctypes.c_int, _ADDRESS, _ADDRESS]),
     "follow": (None, [_OBJECT]),
     "last_launches": (_OBJECT, []),
     "add_phase": (None, [ctypes.c_int, _OBJECT, _OBJECT]),
@@ -84,11 +85,12 @@ class Recording:
         if self._pid == getpid():
             self._library.forget(self._context.ptr, self._number)
 
-    def capture(self, function: Callable[[], Any], uses_cudnn: bool = False) -> Any:
+    def capture(self, function: Callable[[], Any], workspace: int = 0, uses_cudnn: bool = False) -> Any:
         """Call a function that neither runs Python code nor releases the GIL. Its new arrays are scratch memory."""
         cudnn = sys.modules["theano.gpuarray.dnn"]._dnn_lib()._handle if uses_cudnn else None
+        handle = self._context.cudnn_handle if uses_cudnn else None
         try:
-            return self._library.capture(self._context.ptr, function, cudnn, cudnn and self._context.cudnn_handle)
+            return self._library.capture(self._context.ptr, function, workspace, cudnn, handle)
         except RuntimeError as fault:
             raise Refused(str(fault))
 

@@ -9,8 +9,7 @@ from typing import Any, Callable, Dict, List, Optional
 import numpy
 
 from ...graph import walk
-from ...support import Apply, GpuArray, Op, patches
-from ...support.patches import GPU_STARTED, SLOWNESS, Changes, patch
+from ...support import Apply, GpuArray
 from . import body, recorder
 from .recorder import Forgotten, Refused
 
@@ -28,24 +27,16 @@ _NO_FASTER = "its steps keep the GPU busy, so a replay was no faster"
 _one_recording = threading.Lock()
 
 
-@patch("theano.scan_module.scan_op:Scan", GPU_STARTED, SLOWNESS, since="1.0")
-def replay_scans(changes: Changes, scan: Any) -> None:
-    """A scan's step is recorded as a CUDA graph, and replayed. Theano launches each of its kernels from the host."""
-    changes.wrap(scan, "make_thunk", _link)
-
-
-def _link(make_thunk: Callable[..., Any], op: Op, node: Apply, *args: Any, **kwargs: Any) -> Any:
-    thunk = make_thunk(op, node, *args, **kwargs)
-    if patches.is_own_compile():  # `profile` and the search for a NaN must see every node
-        return thunk
+def replaying(thunk: Any, node: Apply) -> Any:
+    """Return a thunk to take the place of Theano's. Its `why_not_replayed()` speaks of its last call."""
     refusal = _refusal_of(node)
     if refusal:
         thunk.why_not_replayed = lambda: refusal
         return thunk
     loop = Loop(node, thunk.perform)
-    replaying = functools.partial(thunk, loop.perform)
-    vars(replaying).update(vars(thunk), why_not_replayed=lambda: loop.refusal)
-    return replaying
+    new = functools.partial(thunk, loop.perform)
+    vars(new).update(vars(thunk), why_not_replayed=lambda: loop.refusal)
+    return new
 
 
 def _refusal_of(node: Apply) -> str:

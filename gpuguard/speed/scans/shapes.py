@@ -3,15 +3,12 @@
 import sys
 from typing import Any
 
-from ...compat.editing import AFTER, rewrite
 from ...graph import walk
 from ...support import Apply, Tensor
-from ...support.patches import SLOWNESS
 
 
-@rewrite("Scan", AFTER, SLOWNESS)
-def local_keep_shapes_on_host(node: Apply) -> Any:
-    """A scan takes shapes and integer scalars on the host. Theano copies them to the GPU, and back at every step."""
+def with_shapes_on_host(node: Apply) -> Any:
+    """Return the outputs of a scan that takes its shapes as they are, before their copy to the GPU, if it has any."""
     theano, op = sys.modules["theano"], node.op
     outer, inner, replaced = list(node.inputs), list(op.inputs), {}
     for at in range(-len(op.inner_non_seqs(op.inputs)), 0):

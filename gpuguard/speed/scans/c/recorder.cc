@@ -20,7 +20,7 @@ template <class... Arguments> static int call(void *function, Arguments... argum
   return !function || ((int (*)(Arguments...))function)(arguments...);
 }
 
-static const size_t MOST_SCRATCH = 1 << 30, BLAS_WORKSPACE = 32 << 20, MOST_LAUNCHES = 20000;
+static const size_t MOST_SCRATCH = 1 << 30, WORKSPACE = 8 << 20, WORKSPACES = 4, MOST_LAUNCHES = 20000;
 static void *driver, *blas;
 static Operations theirs;
 
@@ -247,7 +247,7 @@ EXPORTED long begin(Context *context) {
   for (Recorder::Slab &slab : recorder.slabs) slab.used = 0;
   recorder.fault = NULL;
   // These two come first, and so have one place for as long as there are slabs.
-  recorder.workspace = recorder.take(BLAS_WORKSPACE);
+  recorder.workspace = recorder.take(WORKSPACES * WORKSPACE);
   recorder.table = (Table *)recorder.take(sizeof(Table) + 3 * MOST_SLOTS * sizeof(Slot));
   const int RELAXED = 2;  // other threads go on, and kernels may be loaded
   Current current(context);
@@ -256,7 +256,7 @@ EXPORTED long begin(Context *context) {
 }
 
 // Calls a function that is written in C, and records its launches. If it uses cuDNN, that library and its handle follow.
-EXPORTED PyObject *capture(Context *context, PyObject *function, void *cudnn, void *cudnn_handle) {
+EXPORTED PyObject *capture(Context *context, PyObject *function, int workspace, void *cudnn, void *cudnn_handle) {
   Recorder &recorder = recorders[context];
   Current current(context);
   void *blas_handle = *context->blas_handle, *cudnn_stream = NULL;
@@ -266,7 +266,7 @@ EXPORTED PyObject *capture(Context *context, PyObject *function, void *cudnn, vo
     Capture capture(recorder);
     // Without a workspace of ours, cuBLAS would add allocations to the graph.
     if (CALL(blas, cublasSetStream_v2, blas_handle, context->stream) ||
-        CALL(blas, cublasSetWorkspace_v2, blas_handle, recorder.workspace, BLAS_WORKSPACE) ||
+        CALL(blas, cublasSetWorkspace_v2, blas_handle, recorder.workspace + workspace * WORKSPACE, WORKSPACE) ||
         (cudnn && CALL(cudnn, cudnnSetStream, cudnn_handle, context->stream)))
       recorder.refuse("cuBLAS or cuDNN takes no other stream");
     else result = PyObject_CallObject(function, NULL);
