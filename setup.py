@@ -21,7 +21,6 @@ setup(
     packages=find_packages(include=["gpuguard", "gpuguard.*"]),
     package_data={
         "gpuguard": ["py.typed", "compat/c/*", "cli/site/sitecustomize.py", "cli/env/*.pth", "../gpuguard-run.pth"],
-        "gpuguard.speed": ["c/*"],
         "gpuguard.speed.scans": ["c/*"],
     },
     py_modules=["pytest_gpuguard"],

@@ -109,5 +109,5 @@ OK(cublasDgemv_v2) OK(cublasSger_v2) OK(cublasDger_v2) OK(cublasSgemmBatched) OK
 
 #ifdef IS_cudnn
 size_t cudnnGetVersion(void) { return RELEASE; }
-OK(cudnnCreate) OK(cudnnSetStream) OK(cudnnDestroy) OK(cudnnGetErrorString)
+OK(cudnnCreate) OK(cudnnDestroy) OK(cudnnGetErrorString)
 #endif

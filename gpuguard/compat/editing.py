@@ -95,8 +95,13 @@ def own_file(name: str, beside: str = __file__) -> str:
 
 
 def build_hook(name: str, code: str, **options: Any) -> ctypes.PyDLL:
-    """Build a hook for libgpuarray into Theano's cache, and load it. It is C++, since Python would swallow a Ctrl-C."""
-    theano, code = sys.modules["theano"], own_file("context.h") + code
+    """Build and load a hook for libgpuarray. It is C++, since Python would swallow a Ctrl-C."""
+    return ctypes.PyDLL(build_library(name, own_file("context.h") + code, **options))
+
+
+def build_library(name: str, code: str, **options: Any) -> str:
+    """Return the path of this C++ code's library in Theano's cache, and build it if it is not there."""
+    theano = sys.modules["theano"]
     name += "_" + digest(code + repr(sorted(options.items())))[:16]
     path = os.path.join(theano.config.compiledir, name + ".so")
     if not os.path.exists(path):
@@ -108,7 +113,7 @@ def build_hook(name: str, code: str, **options: Any) -> ctypes.PyDLL:
                 os.rename(os.path.join(folder, name + ".so"), path)
             finally:
                 shutil.rmtree(folder)
-    return ctypes.PyDLL(path)
+    return path
 
 
 def enclose(changes: Changes, op_class: Any, signature: str, template: str) -> None:

@@ -1,31 +1,20 @@
 """Spend less of the host's time on launches. A scan, or a step of many small ops, keeps the GPU waiting for them."""
 
-import ctypes
+import functools
+import importlib
+import operator
+import os
 import sys
-from typing import Any, Callable, List
+from typing import Any, Callable, List, Tuple
 
 from .. import devices
-from ..compat import arrays, editing
-from ..support import Apply, Op, patches
+from ..compat import editing
+from ..graph import walk
+from ..support import Apply, Op, Tensor, patches
 from ..support.patches import GPU_STARTED, SLOWNESS, Changes, patch
+from ..support.portable import read_text
 
-_KNOWN_ABI = 3, 0  # that of libgpuarray 0.7.5 and 0.7.6
-
-
-def can_hook() -> bool:
-    """Tell whether libgpuarray's table of operations has the layout that context.h gives, and may be written to."""
-    return sys.modules["pygpu.gpuarray"].abi_version() == _KNOWN_ABI and bool(arrays.widen_offsets.changes)
-
-
-def _cuda_contexts() -> List[Any]:
-    """A prediction only checks that each patch applies, so it is given none."""
-    return [each for each in devices.contexts().values() if each.kind == b"cuda" and not patches.is_own_compile()]
-
-
-def _extension_finder() -> Any:
-    find = ctypes.PyDLL(sys.modules["pygpu.gpuarray"].__file__).gpuarray_get_extension
-    find.restype = ctypes.c_void_p
-    return find
+_LARGE = 100000  # nodes times outputs; a call then spends half a millisecond looking through them
 
 
 @patch("theano.scan_module.scan_op:Scan", GPU_STARTED, SLOWNESS, since="1.0")
@@ -49,28 +38,48 @@ def local_keep_shapes_on_host(node: Apply) -> Any:
     return with_shapes_on_host(node)
 
 
-@patch("theano.gpuarray", GPU_STARTED, SLOWNESS, since="1.0")
-def keep_small_buffers(changes: Changes, backend: Any) -> None:
-    """Buffers of up to 64 KiB are used again as they are. libgpuarray calls the driver four times for each."""
-    for context in _cuda_contexts()[:1]:
-        if can_hook():
-            hook = editing.build_hook("small_buffers", editing.own_file("small_buffers.cc", __file__))
-            hook.keep_small_buffers(ctypes.c_void_p(context.ptr), _extension_finder())
-            changes.on_undo(lambda: None)  # it stays, since arrays live in its block
+@editing.rewrite("DimShuffle", editing.BEFORE, SLOWNESS)
+def local_scale_channel_sums(node: Apply) -> Any:
+    """A sum for each channel is scaled once it is taken. In the gradient of a batch normalisation, Theano scales
+    every item of two arrays first, and so takes one sum twice."""
+    (result,), summing = node.outputs, node.inputs[0].owner
+    if not summing or walk.kind_of(summing.op) != "Sum" or result.dtype not in ("float32", "float64"):
+        return None
+    (x,), axes = summing.inputs, summing.op.axis or ()
+    in_place = tuple("x" if axis in axes else 0 for axis in range(x.ndim))
+    if x.ndim < 4 or len(axes) != x.ndim - 1 or tuple(node.op.new_order) != in_place:
+        return None
+    factors, divisors = _factors_of(x)
+    summed = [each for each in factors + divisors if not all(each.broadcastable[axis] for axis in axes)]
+    if len(summed) != 1 or summed[0] not in factors or summed[0] is x or summed[0].type != x.type:
+        return None
+    total = node.op(summing.op(summed[0]))
+    total = functools.reduce(operator.mul, [each for each in factors if each is not summed[0]], total)
+    total = functools.reduce(operator.truediv, divisors, total)
+    return [total] if total.type == result.type else None
 
 
-@patch("theano.gpuarray.dnn", GPU_STARTED, SLOWNESS, since="1.0")
-def share_stream_with_cudnn(changes: Changes, dnn: Any) -> None:
-    """cuDNN launches on the stream of all other ops. Theano leaves it on another, and the two wait in turn."""
-    for context in _cuda_contexts():
-        if hasattr(context, "cudnn_handle"):
-            stream_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(_extension_finder()(b"cuda_get_stream"))
-            _set_stream(dnn, context, stream_of(context.ptr))
-            changes.on_undo(_set_stream, dnn, context, None)
+def _factors_of(x: Tensor) -> Tuple[List[Tensor], List[Tensor]]:
+    """Split a product, or a product over one divisor."""
+    tensor, op = sys.modules["theano.tensor"], x.owner and x.owner.op
+    if op == tensor.true_div:
+        factors, divisors = _factors_of(x.owner.inputs[0])
+        return factors, divisors + [x.owner.inputs[1]]
+    return list(x.owner.inputs) if op == tensor.mul else [x], []
 
 
-def _set_stream(dnn: Any, context: Any, stream: Any) -> None:
-    with context:
-        status = dnn._dnn_lib().cudnnSetStream(context.cudnn_handle, ctypes.c_void_p(stream))
-    if status:
-        raise RuntimeError(f"cudnnSetStream gives status {status}")
+@patch("theano.gof:vm,lazylinker_c", GPU_STARTED, SLOWNESS, since="1.0")
+def optimise_virtual_machine(changes: Changes, vm: Any, lazylinker: Any) -> None:
+    """A large function runs on a build of Theano's virtual machine that g++ has optimised. Before it frees a value,
+    the machine looks through all the outputs, and Theano builds it with no `-O`."""
+    theanos, code = vm.CVM, read_text(os.path.join(os.path.dirname(lazylinker.__file__), "c_code", "lazylinker_c.c"))
+
+    def make_vm(make: Callable[..., Any], linker: Any, nodes: List[Apply], *args: Any, **kwargs: Any) -> Any:
+        if vm.CVM is theanos and len(nodes) * len(linker.fgraph.outputs) > _LARGE and linker.use_cloop:
+            path = editing.build_library("machine", code.replace("lazylinker_ext", "optimised_lazylinker"))
+            base = importlib.import_module("imp").load_dynamic("optimised_lazylinker", path).CLazyLinker
+            changes.set(vm, "CVM", type("CVM", (base, vm.VM), {"__module__": vm.__name__}))
+        return make(linker, nodes, *args, **kwargs)
+
+    if code and any(each.kind == b"cuda" for each in devices.contexts().values()):
+        changes.wrap(vm.VM_Linker, "make_vm", make_vm)

@@ -56,6 +56,11 @@ def softmaxes(x):
     return [each / each.sum(axes, keepdims=True) for each, axes in powers]
 
 
+def normalised_by_hand(x, gain, bias):
+    mean, variance = x.mean((0, 2, 3), keepdims=True), x.var((0, 2, 3), keepdims=True)
+    return (x - mean) * (gain * T.inv(T.sqrt(variance + 0.125))) + bias
+
+
 def normalised(axes):
     def formula(x, gain, bias, mean, variance):
         *results, variance = bn.batch_normalization_train(x, gain, bias, axes, EPSILON, 0.125, mean, variance)
@@ -115,6 +120,8 @@ CASES = [
     Case("batch normalisation", "GpuDnnBatchNorm GpuDnnBatchNormGrad AbstractBatchNormTrain AbstractBatchNormTrainGrad",
          [SPREAD] + statistics("c"), normalised("spatial"), FLOATS, CHANNELS, ["ordinary"], gradient=True,
          needs="cuda"),
+    Case("batch normalisation by hand", "", [Array("bchw"), Array("1c11"), Array("1c11")], normalised_by_hand,
+         FLOATS[::2], CHANNELS, ["ordinary"], gradient=True, misfits=False, in_c=True, needs="cuda"),
     Case("batch normalisation of each feature", "GpuDnnBatchNorm", [Distinct("bc")] + statistics("c"),
          normalised("per-activation"), lengths=dict(CHANNELS, c=LONG), gradient=True, needs="cuda"),
     Case("batch normalisation of many images", "", [Weights("bchw")] + statistics("c")[:2],

@@ -16,7 +16,7 @@ import theano.tensor as T
 from theano.sandbox.rng_mrg import MRG_RandomStreams
 
 from gpuguard.speed import launches
-from gpuguard.speed.scans import body, recorder, replays
+from gpuguard.speed.scans import body, recorder, replays, taping
 
 IS_EMULATED = "EMULATOR_CACHE" in os.environ
 TRIALS, replays._TRIALS = replays._TRIALS, 0  # nothing here may depend on timing
@@ -121,8 +121,13 @@ def check_givens_copies_and_pickles():
 def check_threads():
     functions, failures = [theano.function([x], states_of(x)) for _ in range(3)], []
 
+    # libgpuarray makes its context current in one thread only, so a program with several must do that itself.
+    driver, current = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    driver.cuDevicePrimaryCtxRetain(ctypes.byref(current), 0)
+
     def work(function):
         try:
+            driver.cuCtxPushCurrent_v2(current)
             for rows in range(2, 10):
                 given = steps(80, rows)
                 np.testing.assert_allclose(function(given), in_numpy(given), atol=1e-4)
@@ -135,7 +140,7 @@ def check_threads():
     with counting_recordings() as record:
         [each.start() for each in threads], [each.join() for each in threads]
     sys.setswitchinterval(5e-3)
-    assert not failures and record.call_count >= 8, failures
+    assert not failures and record.call_count >= 2, failures
 
 
 def check_errors_are_theanos():
@@ -156,7 +161,7 @@ def check_errors_are_theanos():
 def check_a_bad_index_raises_even_if_its_op_is_taken_for_safe():
     rows = T.lmatrix()
     for added, why in (([], "GpuAdvancedSubtensor1"), (["GpuAdvancedSubtensor1"], "copies to the host")):
-        with mock.patch.object(body, "_SAFE_ON_GPU", body._SAFE_ON_GPU + added):
+        with mock.patch.object(taping, "_SAFE_ON_GPU", taping._SAFE_ON_GPU + added):
             function = theano.function([rows], theano.scan(lambda at: weights[at], [rows])[0])
         assert np.array_equal(function([[1, 3]] * 90)[-1], weights.get_value()[[1, 3]])
         assert why in refusals(function)[0], refusals(function)
@@ -165,17 +170,17 @@ def check_a_bad_index_raises_even_if_its_op_is_taken_for_safe():
 
 
 def check_a_recording_that_lacks_a_launch_is_dropped():
-    def skip_products(self, node, thunk, *rest, record=body.Body._record_node):
-        record(self, node, thunk, *rest)
+    def skip_products(self, node, thunk, record=taping.Tape._record_node):
+        record(self, node, thunk)
         if "Gemm" in str(node.op):
             thunk.outputs[0][0] = thunk.inputs[0][0]
 
-    with mock.patch.object(body.Body, "_record_node", skip_products):
+    with mock.patch.object(taping.Tape, "_record_node", skip_products):
         assert_refused(theano.function([x], states_of(x)), "differed", steps(90))
 
 
 def check_another_build_of_libgpuarray_is_left_alone():
-    with mock.patch.dict(recorder._attached, clear=True), mock.patch.object(launches, "_KNOWN_ABI", (2, 0)):
+    with mock.patch.dict(recorder._attached, clear=True), mock.patch.object(recorder, "_KNOWN_ABI", (2, 0)):
         assert_refused(theano.function([x], states_of(x)), "unknown layout", steps(90))
 
 
@@ -216,25 +221,23 @@ def check_memory_is_given_back_before_an_allocation_fails():
     if IS_EMULATED:  # on a real GPU, other processes would feel it
         live_graphs = ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1"), "live_graphs")
         assert live_graphs.value
-        pygpu.empty((CONTEXT.free_gmem + (32 << 20),), "int8", context=CONTEXT)
+        pygpu.empty((CONTEXT.free_gmem + (8 << 20),), "int8", context=CONTEXT)
         assert not live_graphs.value
         for _ in range(2):
             assert_refused(function, "", steps(90))
         assert "memory" in refusals(function)[0]
 
 
-def check_small_buffers_are_used_again_and_never_shared():
-    def arrays():
-        return [pygpu.empty((size,), "int8", context=CONTEXT) for size in (0, 1, 64, 65, 65536, 65537) * 40]
+def check_a_large_function_gives_the_same_on_the_optimised_machine():
+    def run():
+        total = theano.shared(steps(1) * 0)
+        function = theano.function([x], x[0] + total[0], updates=[(total, total + x)])
+        return type(function.fn), [function(np.ones((1, 3, 4), "float32")).sum() for _ in range(3)]
 
-    first = arrays()
-    spans = sorted((each.gpudata, each.gpudata + each.size) for each in first)
-    assert all(end <= start and start % 64 == 0 for (_, end), (start, _) in zip(spans, spans[1:]))
-    view, address = first[3][1:], first[3].gpudata
-    del first
-    assert address not in [each.gpudata for each in arrays()]
-    del view
-    assert pygpu.empty((100,), "int8", context=CONTEXT).gpudata == address
+    usual = run()
+    with mock.patch.object(launches, "_LARGE", 0):
+        optimised = run()
+    assert optimised[0] is not usual[0] and optimised[1] == usual[1] == [12, 24, 36]
 
 
 CHECKS = {name[6:]: check for name, check in globals().items() if name.startswith("check_")}

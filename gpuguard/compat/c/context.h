@@ -7,7 +7,7 @@ typedef int KernelAlloc(void **kernel, void *context, unsigned count, const char
 struct Operations {
   void *starting[4];
   void *(*alloc)(void *context, size_t bytes, void *data, int flags);
-  void *retain, (*release)(void *buffer), *share;
+  void *counting[3];
   int (*move)(void *to, size_t to_offset, void *from, size_t from_offset, size_t bytes);
   int (*read)(void *to, void *from, size_t offset, size_t bytes);
   int (*write)(void *to, size_t offset, const void *from, size_t bytes);
@@ -17,9 +17,7 @@ struct Operations {
   void *kernel_setarg;
   int (*kernel_call)(void *kernel, unsigned ndim, const size_t *blocks, const size_t *threads, size_t shared, void **);
   int (*sync)(void *buffer);
-  void *transfer;
-  int (*property)(void *context, void *buffer, void *kernel, int which, void *value);
-  void *error;
+  void *rest[3];
   const Operations *original;  // ours alone
 };
 

@@ -3,16 +3,19 @@
 import ctypes
 import os
 import sys
-from typing import Any, Callable, Dict, Iterable, List, Tuple
+from typing import Any, Callable, Dict, FrozenSet, Iterable, List, Tuple
 
-from ...compat import editing
+from ...compat import arrays, editing
 from ...graph import walk
 from ...support import GpuArray
 from ...support.portable import native, utf8
-from .. import launches
 
-ONCE, GATHER, SCATTER = range(3)  # when a buffer is copied: before the first step, before each, or after each
+# When a buffer is copied: before the first step, before each, after each, or after the last of a graph's steps.
+ONCE, GATHER, SCATTER, LAST_SCATTER = range(4)
+Launches = FrozenSet[int]  # nodes of a CUDA graph
+NONE: Launches = frozenset()
 WORKSPACES = 4  # of cuBLAS
+_KNOWN_ABI = 3, 0  # that of libgpuarray 0.7.5 and 0.7.6
 _DONE, _FORGOTTEN, _MISFIT = range(3)
 _ADDRESS, _OBJECT, _NUMBER, _TEXT = ctypes.c_void_p, ctypes.py_object, ctypes.c_long, ctypes.c_char_p
 # By function: its result, and the arguments that follow the context.
@@ -22,7 +25,7 @@ _SIGNATURES: Dict[str, Tuple[Any, List[Any]]] = {
     "capture": (_OBJECT, [_OBJECT, ctypes.c_int, _ADDRESS, _ADDRESS]),
     "follow": (None, [_OBJECT]),
     "last_launches": (_OBJECT, []),
-    "add_phase": (None, [ctypes.c_int, _OBJECT, _OBJECT]),
+    "add_phase": (None, [ctypes.c_int, ctypes.c_int, _OBJECT, _OBJECT]),
     "end": (_TEXT, []),
     "forget": (None, [_NUMBER]),
     "replay": (ctypes.c_int, [_NUMBER, _OBJECT, _NUMBER]),
@@ -49,7 +52,7 @@ def refusal_of(context: Any) -> str:
 
 
 def _attach(context: Any) -> Any:
-    if not launches.can_hook():
+    if sys.modules["pygpu.gpuarray"].abi_version() != _KNOWN_ABI or not arrays.widen_offsets.changes:
         raise Refused("this build of libgpuarray has an unknown layout")
     slots, kernels, code = [editing.own_file(each, __file__) for each in ("slots.h", "transfer.cu", "recorder.cc")]
     kind = sys.modules["theano.gpuarray"].GpuArrayType("float32", ())
@@ -72,7 +75,8 @@ class Recording:
     def __init__(self, context: Any, record: Callable[["Recording"], None]) -> None:
         self._context, self._library, self._pid = context, _attached[context.ptr][0], os.getpid()
         self.constants: List[GpuArray] = []  # arrays outside the scratch memory that the launches read
-        self._number = 0
+        self._number, self._awaited = 0, NONE
+        self._earlier: Dict[int, Launches] = {}  # for each launch, all those that end before it
         try:
             with walk.gc_paused():  # a finaliser would let another thread run in the middle of a capture
                 self._number = self._library.begin(context.ptr)
@@ -80,6 +84,7 @@ class Recording:
         finally:
             fault = self._library.end(context.ptr)
         _check(fault)
+        self._earlier.clear()
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
         if self._pid == getpid():
@@ -94,19 +99,25 @@ class Recording:
         except RuntimeError as fault:
             raise Refused(str(fault))
 
-    def follow(self, launches: Iterable[int]) -> None:
-        """Make the next launch wait for these alone."""
-        self._library.follow(self._context.ptr, sorted(launches))
+    def follow(self, awaited: Iterable[Launches]) -> None:
+        """Make the next launch wait for these alone, so that the GPU may run it beside any others."""
+        named = NONE.union(*awaited)
+        implied = NONE.union(*[self._earlier[each] for each in named])
+        self._awaited = named | implied
+        self._library.follow(self._context.ptr, sorted(named - implied))
 
-    def last_launches(self) -> List[int]:
-        """Return those that the next launch would wait for."""
-        return self._library.last_launches(self._context.ptr)
+    def last_launches(self) -> Launches:
+        """Return those that end the work since `follow`, or if there was none, those that it would wait for."""
+        last = frozenset(self._library.last_launches(self._context.ptr))
+        self._earlier.update(dict.fromkeys(last - self._awaited, self._awaited))
+        return last
 
-    def add_phase(self, phase: int, buffers: List[GpuArray], first_rows: List[int]) -> None:
-        self._library.add_phase(self._context.ptr, phase, buffers, first_rows)
+    def add_phase(self, phase: int, step: int, buffers: List[GpuArray], first_rows: List[int]) -> None:
+        """Add a copy to or from these buffers. Each has the row that it takes at the first step of all."""
+        self._library.add_phase(self._context.ptr, phase, step, buffers, first_rows)
 
     def replay(self, arrays: List[GpuArray], steps: int) -> None:
-        """Run the steps, with an array for each buffer of the three phases. If it raises, no array has changed."""
+        """Run the steps, with an array for each buffer of each phase. If it raises, no array has changed."""
         outcome = self._library.replay(self._context.ptr, self._number, arrays, steps)
         if outcome == _FORGOTTEN:
             raise Forgotten()

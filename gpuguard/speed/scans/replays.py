@@ -10,7 +10,7 @@ import numpy
 
 from ...graph import walk
 from ...support import Apply, GpuArray
-from . import body, recorder
+from . import body, recorder, taping
 from .recorder import Forgotten, Refused
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
@@ -47,7 +47,7 @@ def _refusal_of(node: Apply) -> str:
         return "`deterministic` is set, and whether a replay pays is decided by timing"
     if not config.gpuarray.single_stream:
         return "`gpuarray.single_stream` is off"
-    return body.refusal_of(node)
+    return taping.refusal_of(node)
 
 
 class _Shapes:

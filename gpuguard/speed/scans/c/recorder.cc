@@ -20,7 +20,7 @@ template <class... Arguments> static int call(void *function, Arguments... argum
   return !function || ((int (*)(Arguments...))function)(arguments...);
 }
 
-static const size_t MOST_SCRATCH = 1 << 30, WORKSPACE = 8 << 20, WORKSPACES = 4, MOST_LAUNCHES = 20000;
+static const size_t MOST_SCRATCH = 1 << 30, WORKSPACES = 4, MOST_LAUNCHES = 20000, MOST_BUFFERS = 2000;
 static void *driver, *blas;
 static Operations theirs;
 
@@ -74,6 +74,7 @@ struct Recording {
   std::vector<Fixed> buffers;
   std::vector<void *> kernels;  // libgpuarray would unload those that leave its cache
   Blocks once = {};
+  int steps = 1;
 };
 
 // No recording keeps a value from one call to the next, so all those of a context lie over the same scratch memory.
@@ -87,8 +88,11 @@ struct Recorder {
   long last_number;
   size_t launches;
   Table *table;
-  char *workspace;
+  char *workspaces;
   const char *fault;
+
+  // As cuBLAS's manual advises. With less, it takes slower kernels.
+  size_t workspace_bytes() const { return (atoi(context->bin_id + strlen("compute_")) >= 90 ? 32 : 4) << 20; }
 
   char *take(size_t bytes) {
     bytes = (bytes + 256) / 256 * 256;
@@ -100,7 +104,7 @@ struct Recorder {
     Current current(context);
     CUDA(cuMemGetInfo_v2, &free, &total);
     const size_t room = std::min(MOST_SCRATCH - held, free / 4);
-    Slab slab = {NULL, std::min(room, std::max(bytes, std::max(held / 2, (size_t)8 << 20))), bytes};
+    Slab slab = {NULL, std::min(room, std::max(bytes, std::max(held / 4, (size_t)8 << 20))), bytes};
     if (bytes > room || CUDA(cuMemAlloc_v2, &slab.start, slab.bytes)) return refuse("a step takes too much memory"), slab.start;
     slabs.push_back(slab);
     return slab.start;
@@ -108,9 +112,9 @@ struct Recorder {
 
   int refuse(const char *why) { return fault = fault ? fault : why, GA_MISC_ERROR; }
 
-  int launch(int first_slot, int phase, Blocks &blocks) {
+  int launch(int first_slot, int phase, int later, Blocks &blocks) {
     size_t count = *std::max_element(blocks.ends, blocks.ends + MOST_SLOTS), threads = THREADS;
-    void *arguments[] = {&table, &first_slot, &phase, &blocks};
+    void *arguments[] = {&table, &first_slot, &phase, &later, &blocks};
     return count ? GpuKernel_call(&transfer, 1, &count, &threads, 0, arguments) : 0;
   }
 
@@ -225,8 +229,8 @@ EXPORTED const char *attach(Context *context, const char *source) {
     return "it takes CUDA 11.4 or newer";
   Current current(context);
   Recorder recorder = {context};
-  const int types[] = {GA_SIZE, GA_SIZE, GA_SIZE, GA_SIZE}, NON_BLOCKING = 1;  // only a buffer's type is looked at
-  if (GpuKernel_init(&recorder.transfer, (gpucontext *)context, 1, &source, NULL, "transfer", 4, types, 0, NULL) ||
+  const int types[] = {GA_SIZE, GA_SIZE, GA_SIZE, GA_SIZE, GA_SIZE}, NON_BLOCKING = 1;  // only a buffer's type is looked at
+  if (GpuKernel_init(&recorder.transfer, (gpucontext *)context, 1, &source, NULL, "transfer", 5, types, 0, NULL) ||
       GpuKernel_init(&recorder.copy, (gpucontext *)context, 1, &source, NULL, "copy", 4, types, 0, NULL) ||
       CUDA(cuStreamCreate, &recorder.stream, NON_BLOCKING))
     return "the recorder's kernels do not build";
@@ -247,8 +251,8 @@ EXPORTED long begin(Context *context) {
   for (Recorder::Slab &slab : recorder.slabs) slab.used = 0;
   recorder.fault = NULL;
   // These two come first, and so have one place for as long as there are slabs.
-  recorder.workspace = recorder.take(WORKSPACES * WORKSPACE);
-  recorder.table = (Table *)recorder.take(sizeof(Table) + 3 * MOST_SLOTS * sizeof(Slot));
+  recorder.workspaces = recorder.take(WORKSPACES * recorder.workspace_bytes());
+  recorder.table = (Table *)recorder.take(sizeof(Table) + MOST_BUFFERS * sizeof(Slot));
   const int RELAXED = 2;  // other threads go on, and kernels may be loaded
   Current current(context);
   if (CUDA(cuStreamBeginCapture_v2, recorder.stream, RELAXED)) recorder.refuse("the driver begins no capture");
@@ -260,13 +264,14 @@ EXPORTED PyObject *capture(Context *context, PyObject *function, int workspace, 
   Recorder &recorder = recorders[context];
   Current current(context);
   void *blas_handle = *context->blas_handle, *cudnn_stream = NULL;
+  const size_t bytes = recorder.workspace_bytes();
   PyObject *result = NULL;
   if (cudnn && CALL(cudnn, cudnnGetStream, cudnn_handle, &cudnn_stream)) recorder.refuse("cuDNN fails");
   if (!recorder.fault) {
     Capture capture(recorder);
     // Without a workspace of ours, cuBLAS would add allocations to the graph.
     if (CALL(blas, cublasSetStream_v2, blas_handle, context->stream) ||
-        CALL(blas, cublasSetWorkspace_v2, blas_handle, recorder.workspace + workspace * WORKSPACE, WORKSPACE) ||
+        CALL(blas, cublasSetWorkspace_v2, blas_handle, recorder.workspaces + workspace * bytes, bytes) ||
         (cudnn && CALL(cudnn, cudnnSetStream, cudnn_handle, context->stream)))
       recorder.refuse("cuBLAS or cuDNN takes no other stream");
     else result = PyObject_CallObject(function, NULL);
@@ -302,14 +307,15 @@ EXPORTED PyObject *last_launches(Context *context) {
 }
 
 // Adds a phase's buffers to the recording, each with the row that it takes at step 0.
-EXPORTED void add_phase(Context *context, int phase, PyObject *arrays, PyObject *first_rows) {
+EXPORTED void add_phase(Context *context, int phase, int later, PyObject *arrays, PyObject *first_rows) {
   Recorder &recorder = recorders[context];
-  if (PyList_GET_SIZE(arrays) > MOST_SLOTS) recorder.refuse("it has too many inputs or outputs");
-  if (recorder.fault) return;
   Recording &recording = recorder.recordings[recorder.last_number];
-  const int first_slot = recording.buffers.size();
+  const size_t first_slot = recording.buffers.size(), count = PyList_GET_SIZE(arrays);
+  if (count > MOST_SLOTS || first_slot + count > MOST_BUFFERS) recorder.refuse("it has too many inputs or outputs");
+  if (recorder.fault) return;
+  if (phase == LAST_SCATTER) recording.steps = later + 1;
   Blocks blocks = {};
-  for (ssize_t i = 0, end = 0; i < PyList_GET_SIZE(arrays); i++) {
+  for (size_t i = 0, end = 0; i < count; i++) {
     const GpuArray &x = array_in(arrays, i);
     recording.buffers.push_back({address(x.data, x.offset), x.typecode, PyLong_AsLong(PyList_GET_ITEM(first_rows, i)),
                                  {x.dimensions, x.dimensions + x.nd}, {x.strides, x.strides + x.nd}});
@@ -319,7 +325,7 @@ EXPORTED void add_phase(Context *context, int phase, PyObject *arrays, PyObject 
   }
   Capture capture(recorder);
   if (phase == ONCE) recording.once = blocks;
-  else if (recorder.launch(first_slot, phase, blocks)) recorder.refuse("a launch fails");
+  else if (recorder.launch(first_slot, phase, later, blocks)) recorder.refuse("a launch fails");
 }
 
 // Ends the recording, and returns what went wrong, or NULL.
@@ -343,13 +349,14 @@ EXPORTED Outcome replay(Context *context, long number, PyObject *arrays, long st
   if (!recorder.recordings.count(number)) return FORGOTTEN;
   Recording &recording = recorder.recordings[number];
   std::vector<char> bytes(sizeof(Table) + recording.buffers.size() * sizeof(Slot));
+  ((Table *)bytes.data())->steps = steps;
   Slot *slots = ((Table *)bytes.data())->slots;
   for (size_t i = 0; i < recording.buffers.size(); i++)
     if (!recording.buffers[i].plan(array_in(arrays, i), slots[i])) return MISFIT;
   Current current(context);
   int status = CUDA(cuMemcpyHtoDAsync_v2, recorder.table, bytes.data(), bytes.size(), context->stream) ||
-               recorder.launch(0, ONCE, recording.once);
+               recorder.launch(0, ONCE, 0, recording.once);
   void *launch = dlsym(driver, "cuGraphLaunch");
-  for (long step = 0; step < steps && !status; step++) status = call(launch, recording.graph, context->stream);
+  for (long step = 0; step < steps && !status; step += recording.steps) status = call(launch, recording.graph, context->stream);
   return status ? FAILED : DONE;
 }

@@ -1,6 +1,6 @@
 // What the host and the kernels of transfer.cu share.
 enum { MOST_AXES = 6, MOST_SLOTS = 256, THREADS = 256 };
-enum Phase { ONCE, GATHER, SCATTER };
+enum Phase { ONCE, GATHER, SCATTER, LAST_SCATTER };
 
 // A copy between a recording's fixed buffer and the array of a call. Strides count bytes, and lengths count words.
 struct Slot {
@@ -11,7 +11,7 @@ struct Slot {
 };
 
 struct Table {
-  long long gathered_step, scattered_step;  // two counts, since no kernel may change the one that it reads
+  long long steps, first_step, its_copy;  // the last scatter reads the copy, since it changes the first
   Slot slots[1];
 };
 

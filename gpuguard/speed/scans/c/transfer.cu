@@ -9,13 +9,15 @@ WITHIN_KERNEL void copy_word(char *to, const char *from, unsigned bytes) {
   else *to = *from;
 }
 
-KERNEL void transfer(Table *table, int first_slot, int phase, Blocks blocks) {
+// A graph holds several steps, of which this one comes `later` than the first. One past the end copies nothing.
+KERNEL void transfer(Table *table, int first_slot, int phase, int later, Blocks blocks) {
   unsigned number = 0;
   while (GID_0 >= blocks.ends[number]) number++;
   const unsigned first_block = number ? blocks.ends[number - 1] : 0;
   const unsigned threads = (blocks.ends[number] - first_block) * THREADS;
   const Slot slot = ((const Slot *)table->slots)[first_slot + number];
-  const long long step = phase == SCATTER ? table->scattered_step : table->gathered_step;
+  const long long step = (phase == LAST_SCATTER ? table->its_copy : table->first_step) + later;
+  if (step >= table->steps) return;
   char *row = slot.moving + (slot.first_row + step) % slot.rows * slot.row_stride;
   for (unsigned word = (GID_0 - first_block) * THREADS + LID_0; word < slot.words; word += threads) {
     char *fixed = slot.fixed, *moving = row;
@@ -27,10 +29,10 @@ KERNEL void transfer(Table *table, int first_slot, int phase, Blocks blocks) {
         const unsigned at = rest - outer * slot.lengths[axis];
         fixed += at * slot.fixed_strides[axis], moving += at * slot.moving_strides[axis], rest = outer;
       }
-    copy_word(phase == SCATTER ? moving : fixed, phase == SCATTER ? fixed : moving, slot.word_bytes);
+    copy_word(phase >= SCATTER ? moving : fixed, phase >= SCATTER ? fixed : moving, slot.word_bytes);
   }
-  if (!GID_0 && !LID_0 && phase == GATHER) table->scattered_step = step;
-  if (!GID_0 && !LID_0 && phase == SCATTER) table->gathered_step = step + 1;
+  if (!GID_0 && !LID_0 && phase == GATHER && !later) table->its_copy = step;
+  if (!GID_0 && !LID_0 && phase == LAST_SCATTER) table->first_step = step + 1;
 }
 
 // A graph of kernels alone runs sooner than one with the driver's copies among them. With no source it writes zeros.
