@@ -281,17 +281,6 @@ def cold(bench):
         ratio(f"cold compile of {model}, guarded / predict", guarded, predicted)
 
 
-def warm(bench):
-    """The same graph in one cache, which a first run of each has filled."""
-
-    def seconds(model):
-        options = {"cache": f"{model}-warm", "flags": f"{bench.on_device},{CUBLAS}"}
-        return [bench.case("compile_model", model, guarded, False, **options)[0] for guarded in [True, False] * 2][2:]
-
-    for model, pair in zip(COMPILED_MODELS, bench.pool.map(seconds, COMPILED_MODELS)):
-        ratio(f"warm compile of {model}, guarded / plain", *pair)
-
-
 ANYWHERE = [imports, run, frames, walk, doctor, explain]
 ON_GPU = [start, nans, profile, convolutions, moves, steps, starts]
 
@@ -301,10 +290,10 @@ def main():
     parser.add_argument("--device", default="")
     parser.add_argument("--width", type=int, default=4096, help="the width of the widest network")
     parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch, to compare steps with")
-    every = ANYWHERE + ON_GPU + [cold, warm, finding]
+    every = ANYWHERE + ON_GPU + [cold, finding]
     parser.add_argument("names", nargs="*", help=", ".join(each.__name__ for each in every))
     arguments = parser.parse_args()
-    possible = every if arguments.device else ANYWHERE + [cold, warm]
+    possible = every if arguments.device else ANYWHERE + [cold]
     chosen = [each for each in possible if each.__name__ in arguments.names or not arguments.names]
     print(
         f"Python {platform.python_version()}, {os.cpu_count()} cores, device {arguments.device or 'none'}", flush=True
