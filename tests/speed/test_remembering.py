@@ -1,6 +1,8 @@
 """Remembered graphs, on the CPU and with Python's linker, so that nothing is compiled."""
 
 import contextlib
+import functools
+import logging
 import os
 import pickle
 import random
@@ -101,7 +103,7 @@ def test_shared_variables_stay_the_programs_own_and_their_values_are_not_stored(
     with theano.change_flags(compute_test_value="ignore"):
         compiled(value=secret)
     stored = b"".join(zlib.decompress(each.read_bytes()) for each in folder.iterdir())
-    assert np.float64(1501).tobytes() in stored and np.float64(secret).tobytes() not in stored
+    assert b"TensorSharedVariable" in stored and np.float64(secret).tobytes() not in stored
     compiled()
     function, shared = compiled()
     shared[1].set_value(np.full(3, 5.0))
@@ -142,6 +144,32 @@ def test_the_entries_that_were_used_longest_ago_are_deleted(folder, hits, monkey
     assert len(hits) == 3 and len(list(folder.iterdir())) == 2
 
 
+@pytest.mark.parametrize("in_a_scan", [False, True])
+def test_draws_follow_the_programs_own_streams(hits, in_a_scan):
+    def draws(seed):
+        streams, x = T.shared_randomstreams.RandomStreams(seed), T.dvector()
+
+        def step(h):
+            return functools.reduce(lambda h, _: T.sin(h) + streams.normal((2,), dtype="float64"), range(4), h)
+
+        result, updates = theano.scan(step, outputs_info=[x], n_steps=3) if in_a_scan else (step(x), ())
+        function = theano.function([x], result, theano.Mode("py", "fast_run"), updates)
+        return [function([1, 2]).tolist() for _ in range(2)]
+
+    first = draws(1)
+    assert first == draws(1) != draws(2) and first[0] != first[1] and hits
+
+
+def test_a_constant_stays_the_programs_array(hits):
+    for _ in range(2):
+        mask, x = np.arange(2.0, 5), T.dmatrix()
+        h = functools.reduce(lambda h, _: T.sin(h), range(12), x)
+        function = theano.function([x], [h[0] * mask, h * mask], theano.Mode("py", "fast_run"))
+        mask[1] = 0
+        assert [(each != 0).ravel().tolist() for each in function([[1, 1, 1]])] == [[True, False, True]] * 2
+    assert hits
+
+
 class Doubling(theano.Op):
     __props__, itypes, otypes = (), [T.dvector], [T.dvector]
 
@@ -173,6 +201,7 @@ def test_a_compile_in_which_a_pass_failed_leaves_no_entry(folder, monkeypatch):
     def fail(*arguments):
         raise MemoryError()
 
+    monkeypatch.setattr(logging.getLogger("theano.gof.opt"), "disabled", True)
     monkeypatch.setattr(theano.scalar, "Composite", type("Composite", (), {"__init__": fail}))
     chain()
     assert not folder.exists()

@@ -5,16 +5,19 @@ import io
 import logging
 import os
 import sys
-import tempfile
+import uuid
 import zlib
 from typing import Any, Callable, Dict, Iterator, List
+
+import numpy
 
 from ... import settings
 from ...graph import walk
 from ...support import FunctionGraph, patches
+from ...support.patches import Changes
 from ...support.portable import PY2
 from . import keys, tables
-from .tables import Stacks, Unvouched
+from .tables import Loans, Unvouched
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 
@@ -29,19 +32,19 @@ _log = logging.getLogger("gpuguard")
 def optimised(optimise: Callable[..., Any], optimizer: Any, fgraph: FunctionGraph) -> Any:
     if not _is_ordinary_compile(fgraph):
         return optimise(optimizer, fgraph)
-    stacks, path, graph = Stacks(), "", None
+    loans, path, graph = Loans(), "", None
     with _attempt("look up"):
-        key = keys.key_of(fgraph, optimizer, stacks)
-        path, stacks.is_complete = os.path.join(sys.modules["theano"].config.compiledir, FOLDER, key), True
-        graph = _load(path, fgraph, stacks) if os.path.exists(path) else None
+        key = keys.key_of(fgraph, optimizer, loans)
+        path, loans.is_complete = os.path.join(sys.modules["theano"].config.compiledir, FOLDER, key), True
+        graph = _load(path, fgraph, loans) if os.path.exists(path) else None
     if graph:
         with walk.gc_paused():
             return _install(fgraph, *graph)
-    with _complaints() as complaints:
+    with _failures() as failures:
         profile = optimise(optimizer, fgraph)
-    if path and not complaints and not _has_fallen_back():
+    if path and not failures and not _has_fallen_back():
         with _attempt("store"):
-            _store(path, fgraph, stacks)
+            _store(path, fgraph, loans)
     return profile
 
 
@@ -50,7 +53,8 @@ def _is_ordinary_compile(fgraph: FunctionGraph) -> bool:
     config = sys.modules["theano"].config
     if sorted(each.__class__.__name__ for each in fgraph._features) != _FEATURES_OF_A_NEW_GRAPH:
         return False
-    if fgraph.profile or config.optimizer_verbose or config.compute_test_value_opt != "off":
+    is_watched = config.optimizer_verbose or config.assert_no_cpu_op == "warn" or config.compute_test_value_opt != "off"
+    if fgraph.profile or is_watched:
         return False
     return not (patches.is_own_compile() or settings.predicts_anywhere() or _has_fallen_back())
 
@@ -72,32 +76,33 @@ def _attempt(what: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _complaints() -> Iterator[List[Any]]:
-    """Collect what the optimiser logs. A pass that failed may work the next time, or should be heard again."""
-    records: List[Any] = []
+def _failures() -> Iterator[List[Any]]:
+    """Collect the errors of passes, which Theano only logs. Such a pass may work the next time."""
+    errors: List[Any] = []
 
-    def collect(record: logging.LogRecord) -> None:
+    def note(log: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         # This error only says that a rewrite did not fit the graph, which is so at every start.
-        if not isinstance(sys.exc_info()[1], sys.modules["theano"].gof.InconsistencyError):
-            records.append(record)
+        if not isinstance(sys.exc_info()[1], (type(None), sys.modules["theano"].gof.InconsistencyError)):
+            errors.append(sys.exc_info()[0])
+        log(*args, **kwargs)
 
-    handler: Any = logging.Handler(logging.WARNING)
-    handler.emit = collect
-    logging.getLogger("theano").addHandler(handler)
-    try:
-        yield records
-    finally:
-        logging.getLogger("theano").removeHandler(handler)
+    with Changes() as changes:
+        changes.wrap(logging.getLogger("theano.gof.opt"), "error", note)  # the program may have silenced it
+        yield errors
 
 
-def _store(path: str, fgraph: FunctionGraph, stacks: Stacks) -> None:
+def _store(path: str, fgraph: FunctionGraph, loans: Loans) -> None:
     theano, parts = sys.modules["theano"], {}
 
     def stand_in(x: Any) -> Any:
         if isinstance(x, (theano.Variable, theano.gof.Container)):  # it might bring a shared variable's value along
             raise Unvouched("an op holds a variable")
+        if id(x) in loans.numbers:
+            return "loan", loans.numbers[id(x)]
+        if type(x) is numpy.ndarray and loans.view_of(x):
+            return "view", loans.view_of(x)
         if tables.has_body(x) and id(x) not in parts:
-            parts[id(x)] = tables.parts_of(x, stacks)
+            parts[id(x)] = "op", tables.parts_of(x, loans)
         return parts.get(id(x))
 
     variables = tables.numbered(fgraph.inputs, fgraph.outputs)
@@ -108,7 +113,7 @@ def _store(path: str, fgraph: FunctionGraph, stacks: Stacks) -> None:
     stream = io.BytesIO()
     pickler = pickle.Pickler(stream, pickle.HIGHEST_PROTOCOL)
     pickler.persistent_id = stand_in
-    pickler.dump((os.path.basename(path), tables.table_of(fgraph.inputs, fgraph.outputs, stacks), extras))
+    pickler.dump((os.path.basename(path), tables.table_of(fgraph.inputs, fgraph.outputs, loans), extras))
     if stream.tell() > _LARGEST_ENTRY:
         raise Unvouched("it is too large")
     _write(path, zlib.compress(stream.getvalue(), 1))
@@ -119,8 +124,8 @@ def _write(path: str, data: bytes) -> None:
     folder = os.path.dirname(path)
     if not os.path.isdir(folder):
         os.mkdir(folder)
-    handle, temporary = tempfile.mkstemp(dir=folder)  # if this process dies, it is deleted as an old entry is
-    with os.fdopen(handle, "wb") as file:
+    temporary = os.path.join(folder, uuid.uuid4().hex)  # if this process dies, it is deleted as an old entry is
+    with open(temporary, "wb") as file:
         file.write(data)
     os.rename(temporary, path)
     entries = [(os.path.join(folder, name), os.stat(os.path.join(folder, name))) for name in os.listdir(folder)]
@@ -131,24 +136,27 @@ def _write(path: str, data: bytes) -> None:
             os.remove(entry)
 
 
-def _load(path: str, fgraph: FunctionGraph, stacks: Stacks) -> Any:
+def _load(path: str, fgraph: FunctionGraph, loans: Loans) -> Any:
     """Build an entry's graph on the inputs of `fgraph`. Its checksum is zlib's."""
     ops: Dict[int, Any] = {}
 
-    def op_of(parts: Any) -> Any:
+    def original(stand_in: Any) -> Any:
+        kind, parts = stand_in
+        if kind != "op":
+            return loans.all[parts] if kind == "loan" else loans.view(*parts)
         if id(parts) not in ops:
-            ops[id(parts)] = tables.op_of(parts, stacks), parts
+            ops[id(parts)] = tables.op_of(parts, loans), parts
         return ops[id(parts)][0]
 
     with open(path, "rb") as file:
         unpickler = pickle.Unpickler(io.BytesIO(zlib.decompress(file.read())))
-    unpickler.persistent_load = op_of
+    unpickler.persistent_load = original
     key, (rows, outputs), extras = unpickler.load()
-    if key != os.path.basename(path):
+    if key != os.path.basename(path) or [rows[each][1] for each in outputs] != [each.type for each in fgraph.outputs]:
         raise Unvouched("the entry is another graph's")
     with _attempt("touch"):
         os.utime(path, None)
-    return tables.variables_of(rows, stacks, fgraph.inputs), outputs, extras
+    return tables.variables_of(rows, loans, fgraph.inputs), outputs, extras
 
 
 def _install(fgraph: FunctionGraph, variables: List[Any], outputs: List[int], extras: Any) -> None:

@@ -1,5 +1,6 @@
 """The key of an optimised graph: a digest of all that can change the optimiser's result."""
 
+import copy
 import functools
 import hashlib
 import os
@@ -14,7 +15,7 @@ from ...machine import cudnn
 from ...support import FunctionGraph, patches
 from ...support.portable import STRING_TYPES, source_path, utf8
 from . import tables
-from .tables import Stacks, Unvouched
+from .tables import Loans, Unvouched
 
 MOST_CONSTANT_BYTES = 32 << 20
 _PLAIN = {type(None), bool, int, type(1 << 64), float, complex, bytes, type(Ellipsis)} | set(STRING_TYPES)
@@ -29,14 +30,16 @@ _passes: Dict[Any, Any] = {}  # each -> the fields that it had, and its text
 _sources: List[str] = []  # the digest of Theano's and gpuguard's files, once it is known
 
 
-def key_of(fgraph: FunctionGraph, optimizer: Any, stacks: Stacks) -> str:
-    """Digest the graph, the optimiser and the process. `stacks` gains the graph's traces."""
-    digest = Digest(stacks)
+def key_of(fgraph: FunctionGraph, optimizer: Any, loans: Loans) -> str:
+    """Digest the graph, the optimiser and the process. `loans` gains what an entry will borrow."""
+    if sys.modules["theano"].config.cxx:  # opening it imports ops, and so adds passes: do that on a hit as on a miss
+        sys.modules["theano.gof.cc"].get_module_cache()
+    digest = Digest(loans)
     (supervisor,) = [each for each in fgraph._features if hasattr(each, "protected")]
     protected = set(supervisor.protected)
     # `get_vector_length` reads the value of a shared vector on the host.
     lengths = [len(each.container.data) for each in fgraph.inputs if _is_shared_vector(each)]
-    graph = tables.table_of(fgraph.inputs, fgraph.outputs, stacks)
+    graph = tables.table_of(fgraph.inputs, fgraph.outputs, loans)
     parts = [
         graph,
         [each in protected for each in fgraph.inputs],
@@ -47,7 +50,7 @@ def key_of(fgraph: FunctionGraph, optimizer: Any, stacks: Stacks) -> str:
     ]
     text = digest.of(parts)
     # A move notes its line in the graph, as text.
-    return _hashed(text + repr(stacks.all if settings.current().move else None))
+    return _hashed(text + repr([each for each in loans.all if isinstance(each, list) and settings.current().move]))
 
 
 def _is_shared_vector(x: Any) -> bool:
@@ -90,8 +93,8 @@ def _hashed(text: str) -> str:
 class Digest:
     """Describes objects by their contents, and raises `Unvouched` for any whose code is not Theano's or gpuguard's."""
 
-    def __init__(self, stacks: Stacks) -> None:
-        self._stacks, self._constant_bytes = stacks, 0
+    def __init__(self, loans: Loans) -> None:
+        self._loans, self._constant_bytes = loans, 0
         self._known: Dict[int, List[Any]] = {}  # each text is kept beside its object, so that no `id` is used again
 
     def of(self, x: Any) -> str:
@@ -119,7 +122,10 @@ class Digest:
         if hasattr(x, "__bases__"):
             return _vouched_class(x), [each for each in x.__bases__ if each is not object]
         if isinstance(x, (numpy.ndarray, numpy.generic)) or kind.__name__ == "GpuArray":
-            return kind.__name__, self._array(x)
+            is_lent = kind is numpy.ndarray and x.ndim
+            return kind.__name__, self._array(x), is_lent and (self._loans.number(x), x.strides)
+        if isinstance(x, sys.modules["theano"].Type) and x != copy.copy(x):
+            return kind, vars(x), self._loans.number(x)
         if isinstance(x, (numpy.dtype, numpy.ufunc, slice)):
             return (x.start, x.stop, x.step) if kind is slice else repr(x)
         if isinstance(x, types.ModuleType):
@@ -137,7 +143,7 @@ class Digest:
         if isinstance(x, sys.modules["theano"].Variable) or not hasattr(x, "__dict__"):
             raise Unvouched(kind.__name__)
         if tables.has_body(x):
-            _, fields, count, body = tables.parts_of(x, self._stacks)
+            _, fields, count, body = tables.parts_of(x, self._loans)
             return kind, _relevant(fields), count, body
         if kind.__name__ == "AddFeatureOptimizer":  # its name holds its address
             return kind, x.feature
