@@ -238,14 +238,21 @@ def steps(bench):
     jobs = ["replay " + each for each in RECURRENT] + ["shapes", "resnet"] + ["torch"] * bool(bench.torch)
     finish = dict(zip(jobs, bench.pool.map(started, jobs)))
     for network in RECURRENT:
-        result = finish["replay " + network]()
-        ratio(f"{network}, a step without replay / with", *result["ms"][::-1], unit="ms")
-        print(f"{network}, after 200 steps: losses differ by {result['losses']:.1e}, weights {result['weights']:.1e}")
-        print(f"{network}, scans not replayed: {list(filter(None, result['refusals']))}")
+        ratio(f"{network}, a step without replay / with", *finish["replay " + network]()[::-1], unit="ms")
     for name, totals in finish["shapes"]().items():
         ratio(f"{name}, without replay / with", *totals[::-1], unit="ms")
     ours = finish["resnet"]()
     ratio("resnet, a step / PyTorch's", ours, finish["torch"]() if bench.torch else float("nan"), "ms")
+
+
+def drift(bench):
+    def differences(network):
+        return bench.script("steps.py", "drift", network, cache=network, flags=bench.on_device)
+
+    for network, result in zip(RECURRENT, bench.pool.map(differences, RECURRENT)):
+        for when, gaps in result.items():
+            for what, (replayed, ordinary) in gaps.items():
+                print(f"{network}, {when}: {what} differ by {replayed:.1e}; in two runs without replay {ordinary:.1e}")
 
 
 def starts(bench):
@@ -256,10 +263,12 @@ def starts(bench):
             return bench.script("steps.py", "compile", network, *options, cache=network, flags=bench.on_device)
 
         one()
-        for folder in glob.glob(os.path.join(bench.folder, network, "*", "optimised_graphs")):
-            shutil.rmtree(folder)
-        baseline = bench.pool.submit(one, "forgetting") if os.cpu_count() >= 8 else None
-        return one(), one(), baseline.result() if baseline else one("forgetting")
+        rounds = []
+        while sum(map(sum, rounds)) < 60:
+            for folder in glob.glob(os.path.join(bench.folder, network, "*", "optimised_graphs")):
+                shutil.rmtree(folder)
+            rounds.append([one(), one(), one("forgetting")])
+        return [median(each) for each in zip(*rounds)]
 
     names, product = RECURRENT + ["resnet"], 1
     for network, (first, second, baseline) in zip(names, bench.pool.map(seconds, names)):
@@ -282,7 +291,7 @@ def cold(bench):
 
 
 ANYWHERE = [imports, run, frames, walk, doctor, explain]
-ON_GPU = [start, nans, profile, convolutions, moves, steps, starts]
+ON_GPU = [start, nans, profile, convolutions, moves, steps, drift, starts]
 
 
 def main():

@@ -1,8 +1,8 @@
 """Training steps with and without replayed scans, and compiles with and without remembered graphs.
 
-usage: steps.py replay NETWORK | shapes | resnet | torch | compile NETWORK [forgetting]
+usage: steps.py replay NETWORK | drift NETWORK | shapes | resnet | torch | compile NETWORK [forgetting]
 
-Each prints a line once it has compiled, and waits for one before it times steps. run.py reads the JSON that follows.
+Those that time steps print a line once they have compiled, and wait for one. run.py reads the JSON on the last line.
 """
 
 import json
@@ -21,16 +21,16 @@ def started():
     return theano
 
 
-def with_and_without_replay(build):
-    """Compile a network twice, with equal weights of its own each time."""
+def with_and_without_replay(build, ordinary=1):
+    """Compile a network with replay and then without, with equal weights of its own each time."""
     theano = started()
     from gpuguard.speed.launches import replay_scans
 
     replayed = theano.function(**build())
     replay_scans.changes.undo()
-    ordinary = theano.function(**build())
+    others = [theano.function(**build()) for _ in range(ordinary)]
     replay_scans.apply()
-    return replayed, ordinary
+    return [replayed] + others
 
 
 def wait_for_turn():
@@ -55,11 +55,31 @@ def in_turns(pair, batches):
 def replay(network):
     pair = with_and_without_replay(lambda: networks.in_theano(network))
     wait_for_turn()
-    losses, ms = in_turns(pair, [networks.BATCHES[network]() for _ in range(200)])
-    weights = [np.concatenate([each.get_value().ravel() for each in step.get_shared()]) for step in pair]
-    result = {"ms": np.median(ms, 1).tolist(), "losses": np.abs(losses[0] / losses[1] - 1).max()}
-    result["weights"] = float(np.linalg.norm(weights[0] - weights[1]) / np.linalg.norm(weights[1]))
-    result["refusals"] = [each.why_not_replayed() for each in pair[0].fn.thunks if hasattr(each, "why_not_replayed")]
+    return np.median(in_turns(pair, [networks.BATCHES[network]() for _ in range(200)])[1], 1).tolist()
+
+
+def drift(network):
+    """How far training with replay ends from training without, and how far two runs without end from each other."""
+    functions = with_and_without_replay(lambda: networks.in_theano(network), ordinary=2)
+    sys.modules["gpuguard.speed.scans.replays"]._TRIALS = 0  # or a busy GPU would end the replays
+    replayed, ordinary, again = functions
+
+    def gap(step):
+        a, b = [np.concatenate([each.get_value().ravel() for each in it.get_shared()]) for it in (step, ordinary)]
+        return float(np.linalg.norm(a - b) / np.linalg.norm(b))
+
+    def train(steps):
+        batches = [networks.BATCHES[network]() for _ in range(steps)]
+        losses = np.array([[float(step(*batch)) for batch in batches] for step in functions])
+        errors = np.abs(losses / losses[1] - 1).max(1)
+        return {"losses": [errors[0], errors[2]], "weights": [gap(replayed), gap(again)]}
+
+    result = {"200 steps": train(200)}
+    for step in (replayed, again):
+        for own, other in zip(step.get_shared(), ordinary.get_shared()):
+            own.set_value(other.get_value())
+    result["one more, from equal weights"] = train(1)
+    assert not any(each.why_not_replayed() for each in replayed.fn.thunks if hasattr(each, "why_not_replayed"))
     return result
 
 

@@ -25,6 +25,7 @@ pickle: Any = __import__("cPickle" if PY2 else "pickle")
 
 FOLDER = "optimised_graphs"  # in Theano's `compiledir`
 _MOST_BYTES, _MOST_ENTRIES, _LARGEST_ENTRY = 256 << 20, 2000, 64 << 20
+_SMALL = 1000  # nodes
 _FEATURES_OF_A_NEW_GRAPH = ["PreserveVariableAttributes", "ReplaceValidate", "Supervisor"]
 _log = logging.getLogger("gpuguard")
 
@@ -40,7 +41,8 @@ def optimised(optimise: Callable[..., Any], optimizer: Any, fgraph: FunctionGrap
     if graph:
         with walk.gc_paused():
             return _install(fgraph, *graph)
-    with _failures() as failures:
+    # The pause repays a small graph for its key and its entry. A large one would pile up garbage.
+    with _failures() as failures, walk.gc_paused() if len(fgraph.apply_nodes) < _SMALL else Changes():
         profile = optimise(optimizer, fgraph)
     if path and not failures and not _has_fallen_back():
         with _attempt("store"):
