@@ -7,13 +7,13 @@ import os
 import sys
 from typing import Any, Callable, List, Tuple
 
-from .. import devices
 from ..compat import editing
 from ..graph import walk
 from ..support import Apply, Op, Tensor, patches
 from ..support.patches import GPU_STARTED, SLOWNESS, Changes, patch
-from ..support.portable import read_text
+from ..support.portable import read_text, source_path
 
+_MACHINE = "optimised_lazylinker"
 _LARGE = 100000  # nodes times outputs; a call then spends half a millisecond looking through them
 
 
@@ -68,18 +68,18 @@ def _factors_of(x: Tensor) -> Tuple[List[Tensor], List[Tensor]]:
     return list(x.owner.inputs) if op == tensor.mul else [x], []
 
 
-@patch("theano.gof:vm,lazylinker_c", GPU_STARTED, SLOWNESS, since="1.0")
-def optimise_virtual_machine(changes: Changes, vm: Any, lazylinker: Any) -> None:
+@patch("theano.gof:vm", GPU_STARTED, SLOWNESS, since="1.0")
+def optimise_virtual_machine(changes: Changes, vm: Any) -> None:
     """A large function runs on a build of Theano's virtual machine that g++ has optimised. Before it frees a value,
     the machine looks through all the outputs, and Theano builds it with no `-O`."""
-    theanos, code = vm.CVM, read_text(os.path.join(os.path.dirname(lazylinker.__file__), "c_code", "lazylinker_c.c"))
 
     def make_vm(make: Callable[..., Any], linker: Any, nodes: List[Apply], *args: Any, **kwargs: Any) -> Any:
-        if vm.CVM is theanos and len(nodes) * len(linker.fgraph.outputs) > _LARGE and linker.use_cloop:
-            path = editing.build_library("machine", code.replace("lazylinker_ext", "optimised_lazylinker"))
-            base = importlib.import_module("imp").load_dynamic("optimised_lazylinker", path).CLazyLinker
+        is_large = linker.use_cloop and len(nodes) * len(linker.fgraph.outputs) > _LARGE
+        if is_large and _MACHINE not in sys.modules:
+            code = read_text(os.path.join(os.path.dirname(source_path(vm.__file__)), "c_code", "lazylinker_c.c"))
+            path = editing.build_library("machine", code.replace("lazylinker_ext", _MACHINE))
+            base = importlib.import_module("imp").load_dynamic(_MACHINE, path).CLazyLinker
             changes.set(vm, "CVM", type("CVM", (base, vm.VM), {"__module__": vm.__name__}))
         return make(linker, nodes, *args, **kwargs)
 
-    if code and any(each.kind == b"cuda" for each in devices.contexts().values()):
-        changes.wrap(vm.VM_Linker, "make_vm", make_vm)
+    changes.wrap(vm.VM_Linker, "make_vm", make_vm)

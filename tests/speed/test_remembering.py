@@ -19,7 +19,7 @@ from gpuguard.graph import source_lines, walk
 from gpuguard.speed import building
 from gpuguard.speed.graphs import cache
 
-pytestmark = [pytest.mark.theano10, pytest.mark.core]
+pytestmark = pytest.mark.theano10
 # fmt: off
 USUAL = dict(
     constant=2.0, table=np.arange(3000.0), place=slice(0, 2), dtype="float64", pattern=(False, False), axis=0,
