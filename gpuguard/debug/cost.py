@@ -58,10 +58,11 @@ def profile_report(function: Function, args: Tuple[Any, ...], kwargs: Dict[str, 
 def _replays(function: Function) -> List[Finding]:
     """Say of each scan, and of those inside it, whether its last call was replayed."""
     thunks = dict(zip(getattr(function.fn, "nodes", ()), getattr(function.fn, "thunks", ())))
+    unfit = "it takes Theano 1.0, its usual linker and the repairs"
     notes = []
     for node in walk.toposorted(function.maker.fgraph.outputs):
         if walk.is_loop(node.op):
-            ask = getattr(thunks.get(node), "why_not_replayed", lambda: "it takes Theano 1.0, and the repairs")
+            ask = getattr(thunks.get(node), "why_not_replayed", lambda: unfit)
             what = "the gradient of this scan" if "grad_of_" in node.op.name else "this scan"
             message = f"{what} is not replayed" if ask() else f"{what} is replayed as a CUDA graph"
             notes.append(Finding("scan-replay", NOTE, message, ask(), op="Scan", at=source_lines.of_node(node)))

@@ -53,10 +53,20 @@ def local_scale_channel_sums(node: Apply) -> Any:
     summed = [each for each in factors + divisors if not all(each.broadcastable[axis] for axis in axes)]
     if len(summed) != 1 or summed[0] not in factors or summed[0] is x or summed[0].type != x.type:
         return None
+    if not _is_summed(summed[0], axes):  # so that no sum overflows unless one did before
+        return None
     total = node.op(summing.op(summed[0]))
     total = functools.reduce(operator.mul, [each for each in factors if each is not summed[0]], total)
     total = functools.reduce(operator.truediv, divisors, total)
     return [total] if total.type == result.type else None
+
+
+def _is_summed(x: Tensor, axes: Tuple[int, ...]) -> bool:
+    """Tell whether the graph already sums this array along these axes, or its squares."""
+    readers = [reader for reader, _ in x.clients if reader != "output"]
+    squares = [each.outputs[0] for each in readers if each.op == sys.modules["theano.tensor"].sqr]
+    is_summed = any(walk.kind_of(each.op) == "Sum" and each.op.axis == axes for each in readers)
+    return is_summed or any(_is_summed(each, axes) for each in squares)
 
 
 def _factors_of(x: Tensor) -> Tuple[List[Tensor], List[Tensor]]:

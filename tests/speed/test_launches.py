@@ -37,3 +37,9 @@ def test_the_gradient_of_a_batch_normalisation_takes_one_sum_fewer():
         return [each.kind for each in placed([x, gain, bias], gradients, *excluded)].count("GpuCAReduceCuda")
 
     assert sums() == sums("local_scale_channel_sums") - 1
+
+
+def test_a_scaled_sum_that_could_newly_overflow_is_left_alone():
+    x, scale = T.ftensor4(), T.TensorType("float32", [True, False, True, True])()
+    kinds = [each.kind for each in placed([x, scale], (x * scale).sum((0, 2, 3), keepdims=True))]
+    assert kinds.index("GpuElemwise") < kinds.index("GpuCAReduceCuda")
